@@ -1,0 +1,1 @@
+"""The benchmark: pgagents against its peers. Run ``python -m tests.benchmarks --help``."""

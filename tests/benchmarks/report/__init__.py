@@ -1,0 +1,43 @@
+"""Turns the results file into Markdown tables and a picture of the learning curves."""
+
+from pathlib import Path
+
+from ..results import Results
+from . import tables, targets
+
+CURVES = "benchmark-curves.png"
+TABLES = "benchmark-tables.md"
+FIRST_HELD_OUT_SEED = 100
+
+
+def write(results: Results, directory: Path) -> str:
+    """Write both files, and return the Markdown."""
+    from .curves import draw  # Imports matplotlib, which no measurement needs.
+
+    all_rows = results.select()
+    rows = [row for row in all_rows if row.get("seed", 0) < FIRST_HELD_OUT_SEED]
+    unseen = [row for row in all_rows if row.get("seed", 0) >= FIRST_HELD_OUT_SEED]
+
+    def section(name: str, source: list[dict] = rows) -> list[dict]:
+        return [row for row in source if row["section"] == name]
+
+    runs = section("race")
+    directory.mkdir(parents=True, exist_ok=True)
+    drawn = draw(runs, directory / CURVES)
+    parts = {
+        "Targets": targets.table_of(section),
+        "Time to solve": tables.race(runs, "five"),
+        "Memory": tables.race(runs, "memory"),
+        "Held-out tasks": tables.race(runs, "held-out"),
+        "Held-out seeds": tables.race(section("race", unseen), "five", "memory", "held-out"),
+        "Learning curves": f"![Learning curves]({CURVES})" if drawn else "",
+        "Staying solved": tables.stays_solved(section("stays-solved")),
+        "Time in the env": tables.env_share(section("env-share")),
+        "Interfaces": tables.interfaces(section("interfaces")),
+        "A cold process": tables.cold_start(section("cold-start")),
+        "Hardware": "".join(row["text"] for row in section("machine")),
+        "The machine's pace": tables.pace(runs),
+    }
+    text = "\n".join(f"## {title}\n\n{body}\n" for title, body in parts.items() if body)
+    (directory / TABLES).write_text(text, encoding="utf-8")
+    return text

@@ -1,0 +1,15 @@
+"""The benchmark's sections.
+
+Each has ``entries(selection)``, which lists its measurements, and ``measure(entry, rows, short)``,
+which takes one and returns its figures. ``rows`` are the section's results so far.
+"""
+
+from . import cold_start, env_share, interfaces, race, stays_solved
+
+SECTIONS = {
+    "race": race,
+    "stays-solved": stays_solved,
+    "env-share": env_share,
+    "interfaces": interfaces,
+    "cold-start": cold_start,
+}
