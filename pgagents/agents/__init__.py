@@ -1,0 +1,1 @@
+"""The one training loop, its parts, and the algorithms that are composed from them."""

@@ -1,0 +1,136 @@
+"""The policy gradient: θ ← θ + α Σ_t w_t ∇log π(a_t|s_t), for any weights w."""
+
+from math import sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgagents.agents.acting import network_inputs
+from pgagents.agents.options import Options
+from pgagents.agents.stepping import Optimizer
+from pgagents.arrays import Array
+from pgagents.envs import Observed, Rollout
+from pgagents.logger import Logger
+from pgagents.networks import Backprop, Network, Tape
+from pgagents.networks.unroll import unroll
+from pgagents.optim import Probe
+from pgagents.optim.natural import NaturalSettings
+from pgagents.policies import BasePolicy
+
+MEMORY_SPAN = 32  # how many steps back a recurrent policy's gradient reaches
+SPREAD_MEMORY = 1000  # advantages that their scale averages over
+DEFAULT_RATES = {"bounded": 1e-4, "sgd": 1e-3}
+NATURAL = NaturalSettings(damping=0.1, longest_step=1.0)
+
+
+class PolicyPass(NamedTuple):
+    """π at some steps of a rollout, ready to be differentiated."""
+
+    seen: Observed
+    actions: Array
+    time_weights: Array | float
+    """γ^t for the start-state objective, and otherwise 1."""
+    outputs: Array
+    tape: Tape
+
+
+class Actor:
+    def __init__(
+        self, policy: BasePolicy, options: Options, rng: np.random.Generator, logger: Logger
+    ) -> None:
+        self._policy, self._options, self._rng, self._logger = policy, options, rng, logger
+        self._n_advantages, self._mean_square = 0, 0.0
+        self.has_entropy_bonus = options.ent_coef > 0
+        self.distribution = policy.action_codec.distribution
+        self.network = Network(policy, "actor", input_gradients=policy.state_size > 0)
+        rate = options.learning_rate
+        if rate is None:
+            rate = DEFAULT_RATES.get(str(options.optimizer), 1e-3)
+        self.optimizer = Optimizer(self.network, options, rate, NATURAL)
+
+    def evaluate(self, rollout: Rollout, steps: Array | slice = slice(None)) -> PolicyPass:
+        """Run the policy, as it is now, on these steps."""
+        seen = rollout.seen.select(steps)
+        inputs = network_inputs(self._policy, seen)
+        if self._policy.state_size:
+            continues = ~self.sequence_starts(rollout)[steps]
+            continues &= np.diff(np.arange(rollout.n_steps)[steps], prepend=-2) == 1
+            tape = unroll(self.network, inputs, self._policy.state_size, continues)
+        else:
+            tape = self.network.record(inputs)
+        is_discounted = self._options.objective == "start_state"
+        time_weights = self._options.gamma ** rollout.times[steps] if is_discounted else 1.0
+        outputs = self._masked(tape.outputs, seen)
+        return PolicyPass(seen, rollout.actions[steps], time_weights, outputs, tape)
+
+    def scaled(self, advantages: Array) -> Array:
+        """Advantages over their running root mean square, if that option is on.
+
+        One short episode's own spread would make a good and a bad episode look the same.
+        """
+        if not self._options.normalize_advantage:
+            return advantages
+        self._n_advantages += len(advantages)
+        rate = min(1.0, len(advantages) / min(self._n_advantages, SPREAD_MEMORY))
+        mean_square = float(advantages.dot(advantages)) / len(advantages)
+        self._mean_square += rate * (mean_square - self._mean_square)
+        return advantages / (sqrt(self._mean_square) or 1.0)
+
+    def sequence_starts(self, rollout: Rollout) -> Array:
+        """Where each run of steps that the policy must see together begins."""
+        starts: Array = rollout.times % (MEMORY_SPAN if self._policy.state_size else 1) == 0
+        starts[(rollout.last + 1) % rollout.n_steps] = True
+        return starts
+
+    def _masked(self, outputs: Array, seen: Observed) -> Array:
+        codec = self._policy.action_codec
+        return codec.apply_masks(outputs, seen.masks) if seen.masks.size else outputs
+
+    def gradient(self, pi: PolicyPass, weights: Array, entropy_weight: float = 1.0) -> Array:
+        """∇ Σ_t [w_t log π(a_t|s_t) + ent_coef · H(π(·|s_t))], each term times its time weight."""
+        by_outputs = self.distribution.score(pi.outputs, pi.actions) * weights[:, None]
+        if bonus := self._options.ent_coef * entropy_weight:
+            by_outputs += bonus * self.distribution.entropy_gradient(pi.outputs)
+        if not isinstance(pi.time_weights, float):
+            by_outputs *= pi.time_weights[:, None]
+        return pi.tape.backward(by_outputs.astype(np.float32), False).gradient
+
+    def ascend(self, pi: PolicyPass, weights: Array, divisor: int | None = None) -> None:
+        """One step up that gradient over `divisor`, which is the number of steps if left out."""
+        # A natural step is measured against the Fisher matrix of one step.
+        if divisor is None or self._options.optimizer == "natural":
+            divisor = len(weights)
+        probe = Probe(len(weights), lambda: self._fisher(pi), lambda: self._divergence(pi))
+        self.optimizer.ascend(self.gradient(pi, weights) / divisor, probe)
+        self.log(pi, weights)
+
+    def _fisher(self, pi: PolicyPass) -> Backprop:
+        """The Fisher matrix is the covariance of the score of freshly drawn actions."""
+        noise = self.distribution.noise(self._rng, len(pi.outputs))
+        score = self.distribution.score(pi.outputs, self.distribution.sample(pi.outputs, noise))
+        return pi.tape.backward(score, True)
+
+    def _divergence(self, pi: PolicyPass) -> float:
+        outputs = self.network.run(network_inputs(self._policy, pi.seen))
+        outputs = self._masked(outputs[:, : pi.outputs.shape[1]], pi.seen)
+        return float(self.distribution.kl(pi.outputs, outputs).mean())
+
+    def log(self, pi: PolicyPass, weights: Array) -> None:
+        self._logger.defer("actor", lambda: self._metrics(pi, weights))
+
+    def _metrics(self, pi: PolicyPass, weights: Array) -> dict[str, float]:
+        log_probs = self.distribution.log_prob(pi.outputs, pi.actions)
+        metrics = {
+            "train/policy_loss": -float((weights * log_probs).mean()),
+            "train/entropy_loss": -float(self.distribution.entropy(pi.outputs).mean()),
+        }
+        log_stds = pi.outputs[:, self._policy.n_outputs :]
+        return metrics | ({"train/std": float(np.exp(log_stds).mean())} if log_stds.size else {})
+
+    def state(self) -> dict[str, Any]:
+        moments = [self._n_advantages, self._mean_square]
+        return {"optimizer": self.optimizer.state(), "advantage_moments": moments}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.optimizer.restore(state["optimizer"])
+        self._n_advantages, self._mean_square = state["advantage_moments"]

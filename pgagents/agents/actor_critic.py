@@ -1,0 +1,131 @@
+"""Actor-critic: θ ← θ + α A_t ∇log π(a_t|s_t), with A_t built from δ = r + γV(s′) − V(s)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from typing_extensions import Self
+
+from pgagents import checks
+from pgagents.agents.base import BaseAgent
+from pgagents.agents.critic import Critic
+from pgagents.agents.options import TEXTBOOK, Options
+from pgagents.agents.traces import Traces
+from pgagents.arrays import Array
+from pgagents.envs import Collector, EnvSource, Rollout
+from pgagents.estimators import action_advantages, generalized_advantages, td_errors
+from pgagents.policies.registry import PolicySource
+from pgagents.spaces.distributions import log_softmax
+
+BATCH_STEPS = 512
+FEWEST_TICKS = 8
+CRITIC_STEPS = 2
+AVERAGE_REWARD_RATE = 0.01
+GAE_LAMBDA = 0.95
+CENTER = True
+
+
+@dataclass(kw_only=True)
+class ActorCriticOptions(Options):
+    """`ActorCritic`'s own keyword arguments."""
+
+    OBJECTIVES = (*Options.OBJECTIVES, "average")
+
+    n_steps: int | None = None
+    """Steps of each env in a batch; 1 is the online rule. If left out, it follows the run."""
+    gae_lambda: float = None  # type: ignore[assignment]
+    """λ: 0 trusts the critic after one step, 1 not at all. With `n_steps=1`, the traces' decay."""
+    critic: str = "v"
+    """`"v"` learns V(s); `"q"` learns Q(s, a), for `Discrete` actions."""
+
+    @property
+    def steps_singly(self) -> str | None:
+        return "n_steps=1" if self.n_steps == 1 else None
+
+    def check(self) -> None:
+        self._check_if_given(checks.whole, "n_steps")
+        if self.gae_lambda is None:
+            self.gae_lambda = 0.8 if self.n_steps == 1 else GAE_LAMBDA
+        self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
+        self.critic = checks.choice("critic", self.critic, ("v", "q"))
+        super().check()
+        if self.objective == "average" and self.gamma != 1:
+            raise ValueError(f'objective="average" has no discount; leave out gamma={self.gamma}.')
+
+
+class ActorCritic(BaseAgent[ActorCriticOptions]):
+    """Policy gradient with a critic's bootstrapped advantages; one policy step for each batch."""
+
+    options_class = ActorCriticOptions
+    _critic: Critic
+
+    @classmethod
+    def textbook(cls, policy: PolicySource, env: EnvSource, **options: Any) -> Self:
+        """The bare formula: plain SGD at every step. Any option can be given on top."""
+        return cls(policy, env, **TEXTBOOK | {"n_steps": 1, "gae_lambda": 0.0} | options)
+
+    def _n_values(self) -> int:
+        if self.options.critic == "v":
+            return 1
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise ValueError(f'critic="q" needs Discrete actions, not {self.action_space}.')
+        return int(self.action_space.n)
+
+    def _ticks_wanted(self, collector: Collector) -> int:
+        n_steps = self.options.n_steps or max(
+            FEWEST_TICKS, BATCH_STEPS // collector.handle.num_envs
+        )
+        return max(0, n_steps - collector.n_ticks)
+
+    def _update(self, rollout: Rollout) -> None:
+        options, actor, critic = self.options, self._actor, self._critic
+        pi = actor.evaluate(rollout)
+        has_q = options.critic == "q"
+        actions = rollout.actions if has_q else None
+        values = critic.values(rollout.seen, actions)
+        final_values = critic.final_values(rollout, self._next_actions(rollout) if has_q else None)
+        rewards = rollout.rewards - self.average_reward
+
+        errors = td_errors(rewards, values, options.gamma, rollout.last, final_values)
+        advantages = generalized_advantages(errors, options.gamma, options.gae_lambda, rollout.last)
+        weights = advantages
+        if has_q:  # its TD error would average 0 once the critic is right, and teach nothing
+            probabilities = np.exp(log_softmax(pi.outputs))
+            weights = action_advantages(critic.all_values(pi.seen), probabilities, pi.actions)
+        if options.objective == "average":
+            self._learn_average_reward(rollout, errors)
+
+        if options.n_steps == 1 and options.gae_lambda:
+            traces = Traces(self._memory, options.gamma * options.gae_lambda, actor, critic)
+            traces.step(rollout, pi, actor.scaled(weights), values, errors, actions)
+        else:
+            if CENTER and options.normalize_advantage and len(weights) > 32:
+                weights = weights - weights.mean()
+            actor.ascend(pi, actor.scaled(weights))
+            critic.fit(pi.seen, values, values + advantages, CRITIC_STEPS, actions)
+
+    def _next_actions(self, rollout: Rollout) -> Array:
+        """a′ for Q(s′, a′). Where the episode goes on, it is also the action taken next."""
+        actions: Array = self._sampler.sample(*rollout.final)[0]
+        planned = zip(rollout.envs[rollout.goes_on].tolist(), actions[rollout.goes_on], strict=True)
+        self._training_collector().planned.update(planned)
+        return actions
+
+    @property
+    def average_reward(self) -> float:
+        """r̄, the learned reward per step; 0 unless `objective="average"`."""
+        return float(self._memory.get("average_reward", 0.0))
+
+    def _learn_average_reward(self, rollout: Rollout, errors: Array) -> None:
+        """r̄ ← r̄ + α_r δ."""
+        if rollout.terminated.any():
+            raise ValueError(
+                'objective="average" is for tasks that never end, but the env terminated. '
+                'Use objective="discounted".'
+            )
+        rate = min(0.5, AVERAGE_REWARD_RATE * len(errors))
+        if self._critic.is_plain:
+            rate = self._critic.optimizer.size
+        self._memory["average_reward"] = self.average_reward + rate * float(errors.mean())
+        self.logger.record("train/average_reward", self.average_reward)

@@ -1,0 +1,459 @@
+"""The agents' public interface, and the one training loop."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, ClassVar, Generic, TypeVar, overload
+
+import numpy as np
+import torch
+from typing_extensions import Self
+
+from pgagents.agents import persistence
+from pgagents.agents.acting import Sampler
+from pgagents.agents.actor import Actor
+from pgagents.agents.class_only import class_only
+from pgagents.agents.critic import Critic
+from pgagents.agents.options import Options
+from pgagents.agents.prediction import LstmState, Predictor
+from pgagents.agents.progress import Budget, Reporter
+from pgagents.arrays import Array
+from pgagents.callbacks.base import CallbackList, CallbackSource
+from pgagents.envs import Collector, EnvHandle, EnvSource, Observed, Rollout
+from pgagents.envs.collector import Player
+from pgagents.envs.recipe import MissingEnv, describe_env
+from pgagents.envs.single import SingleCollector
+from pgagents.envs.vector import VectorCollector
+from pgagents.episode import Episode
+from pgagents.files.archive import FileSource
+from pgagents.logger import Logger
+from pgagents.policies.registry import PolicySource, create_policy
+from pgagents.threads import one_thread
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+LARGE_NETWORK = 200_000  # weights; below this, more threads or a GPU only slow it down
+LONGEST_STRETCH = 1000  # env steps between two looks at the clock and the bar
+KL_START, KL_END, KL_HALF_LIFE = 0.02, 0.001, 300_000
+
+
+class BaseAgent(ABC, Generic[OptionsT]):
+    """What all agents share. An algorithm says when a batch is full and how to learn from it.
+
+    Args:
+        policy: A name such as `"MlpPolicy"`, a `BasePolicy` subclass, or an `nn.Module`.
+        env: An id, a `gymnasium.Env`, a function that makes one, a Gymnasium `VectorEnv`, or a
+            Stable-Baselines3 `VecEnv`.
+        **options: See `Options`, and each agent's own.
+    """
+
+    options_class: ClassVar[type[Options]]
+    _plays_in_rounds: ClassVar[bool] = False
+    options: OptionsT
+
+    def __init__(self, policy: PolicySource, env: EnvSource, **options: Any) -> None:
+        self.options = self.options_class.read(options)  # type: ignore[assignment]
+        self._policy_source = policy
+        is_ready = isinstance(env, EnvHandle | MissingEnv)
+        self._handle: EnvHandle | MissingEnv = (
+            env if is_ready else EnvHandle(env, self.options.n_envs)
+        )
+        self.observation_space = self._handle.observation_space
+        self.action_space = self._handle.action_space
+        self.history: list[Episode] = []
+        self.logger = Logger(
+            type(self).__name__, self.options.verbose, self.options.tensorboard_log
+        )
+        self._seconds = 0.0
+        self._n_updates = 0
+        self._is_learning = False
+
+        self._entropy = np.random.SeedSequence(self.options.seed).entropy
+        weights, acting, predicting, self._rng = np.random.default_rng(self._entropy).spawn(4)
+        self._build_policy(int(weights.integers(2**63)))
+        self._actor = Actor(self.policy, self.options, self._rng, self.logger)
+        self._sampler = Sampler(self.policy, self._actor.network, acting)
+        self._predictor = Predictor(self.policy, self._actor.network, predicting)
+        self._critic: Critic | None = None
+        if self.options.has_critic:
+            self._critic = Critic(self.policy, self.options, self._rng, self.logger)
+        self._collector: Collector | None = None
+        self._paused_collection: dict[str, Any] | None = None
+        self._earlier_timesteps = 0
+        self._memory: dict[str, Any] = {}
+        """Whatever else the algorithm carries between updates; it is saved too."""
+
+    def _build_policy(self, seed: int) -> None:
+        options = self.options
+        with torch.random.fork_rng(devices=[]), one_thread():
+            torch.default_generator.manual_seed(seed)
+            policy = create_policy(
+                self._policy_source,
+                self.observation_space,
+                self.action_space,
+                options.policy_kwargs,
+            )
+            policy.assemble(options.normalize_observations, self._n_values() * options.has_critic)
+        if options.use_action_masks and not len(policy.action_codec.mask_columns):
+            raise ValueError(
+                f"use_action_masks needs Discrete or MultiDiscrete actions, not {self.action_space}."
+            )
+        if policy.state_size and options.steps_singly:
+            raise ValueError(
+                f"A recurrent policy learns from sequences, which {options.steps_singly} never has."
+            )
+        self._is_small = sum(p.numel() for p in policy.actor.parameters()) < LARGE_NETWORK
+        device: Any = options.device
+        if device == "auto":
+            wants_gpu = not self._is_small and torch.cuda.is_available()
+            device = "cuda" if wants_gpu else next(policy.actor.parameters()).device
+        self.policy = policy.to(device)
+
+    # What an algorithm defines
+
+    @abstractmethod
+    def _ticks_wanted(self, collector: Collector) -> int:
+        """How many more env steps the batch needs, at most; 0 once it is full."""
+
+    @abstractmethod
+    def _update(self, rollout: Rollout) -> None:
+        """Learn from one batch."""
+
+    def _n_values(self) -> int:
+        """The critic's number of outputs."""
+        return 1
+
+    # Training
+
+    def learn(
+        self,
+        total_episodes: int | None = None,
+        *,
+        total_timesteps: int | None = None,
+        callback: CallbackSource = None,
+        progress_bar: bool | None = None,
+    ) -> Self:
+        """Train for this many more episodes or steps, whichever ends first.
+
+        With neither, train until the mean of this call's last 100 episodes reaches the env's
+        `reward_threshold`, for 1,000,000 steps at most.
+
+        Args:
+            callback: A `BaseCallback`, a function of the finished episode, or a list of them.
+            progress_bar: By default it shows on a terminal or in a notebook.
+        """
+        if self._is_learning:
+            raise RuntimeError("learn() was called while this agent is already learning.")
+        budget = Budget(total_episodes, total_timesteps, self.reward_threshold)
+        callbacks = CallbackList(callback)
+        collector = self._training_collector()
+        with ExitStack() as stack:
+            reporter = Reporter(budget, self.history, self.logger, progress_bar)
+            stack.callback(reporter.close)
+            stack.enter_context(one_thread(torch_too=self._is_small))
+            stack.enter_context(self._learning(collector, reporter))
+            stack.enter_context(callbacks.attached(self))
+            self._run(collector, budget, callbacks, reporter)
+        return self
+
+    @contextmanager
+    def _learning(self, collector: Collector, reporter: Reporter) -> Iterator[None]:
+        self.logger.open()
+        self._is_learning = True
+        earlier_seconds = self._seconds
+        self._clock = lambda: earlier_seconds + reporter.elapsed
+        try:
+            collector.resume()
+            yield
+            reporter.report(self.num_timesteps, is_final=True)
+        except BaseException:
+            collector.cut()  # the env may have stopped halfway through a step
+            raise
+        finally:
+            self._is_learning, self._seconds = False, self._clock()
+            collector.pause()
+            self.logger.close()
+
+    def _run(
+        self, collector: Collector, budget: Budget, callbacks: CallbackList, reporter: Reporter
+    ) -> None:
+        first_step, n_envs = collector.num_timesteps, collector.handle.num_envs
+        stretch = max(1, LONGEST_STRETCH // n_envs)
+        self._follow_user_changes()
+        callbacks.rollout_start()
+        goes_on = self._record_episodes(collector, budget, callbacks)
+        while goes_on:
+            wanted = self._ticks_wanted(collector)
+            if not wanted and not budget.is_solved:
+                callbacks.rollout_end()
+                self._learn_from(collector.take(), budget.remaining, bool(callbacks))
+                if not budget.is_spent:
+                    callbacks.rollout_start()
+                continue
+            if budget.is_spent:
+                break
+            if callbacks:
+                self._actor.network.refresh()
+            allowed = math.ceil(min(budget.max_steps - budget.steps, LONGEST_STRETCH) / n_envs)
+            ticks_before = collector.n_ticks
+            collector.advance(min(wanted, allowed, stretch, callbacks.ticks_until_needed(n_envs)))
+            n_ticks = collector.n_ticks - ticks_before
+            budget.steps = collector.num_timesteps - first_step
+            self._note_progress(reporter)
+            goes_on = self._record_episodes(collector, budget, callbacks)
+            goes_on &= callbacks.step(n_ticks, collector.last_step)
+            reporter.report(collector.num_timesteps)
+
+    def _note_progress(self, reporter: Reporter) -> None:
+        elapsed = reporter.elapsed
+        self.logger.defer("progress", lambda: reporter.metrics(self.num_timesteps, elapsed))
+
+    def _record_episodes(
+        self, collector: Collector, budget: Budget, callbacks: CallbackList
+    ) -> bool:
+        """Move finished episodes to the history. Those past the budget wait for the next call."""
+        while collector.finished and not budget.has_all_episodes:
+            reward, length, timesteps, _ = collector.finished.popleft()
+            self.history.append(Episode(reward, length, timesteps, self._clock()))
+            budget.count_episode(reward)
+            if not callbacks.episode_end(self.history[-1]):
+                return False
+        return True
+
+    def _learn_from(self, rollout: Rollout, remaining: float, may_have_changed: bool) -> None:
+        if may_have_changed:
+            self._follow_user_changes()
+        for part in (self._actor, self._critic):
+            if part is not None:
+                part.optimizer.set_progress(remaining)
+        is_natural = self.options.optimizer == "natural"
+        if is_natural:
+            self._actor.optimizer.size = self.options.step_kl or self._default_step_kl()
+        if self.policy.scaler.adapts:
+            self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
+        with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
+            self._update(rollout)
+        self._n_updates += 1
+        self.logger.record("train/n_updates", self._n_updates)
+        size_key = "train/step_kl" if is_natural else "train/learning_rate"
+        self.logger.record(size_key, self._actor.optimizer.size)
+
+    def _default_step_kl(self) -> float:
+        """Follows the agent's own step count, not a call's budget, so that resuming is exact."""
+        return max(KL_END, KL_START / (1 + (self.num_timesteps / KL_HALF_LIFE) ** 2))
+
+    def _follow_user_changes(self) -> None:
+        for part in (self._actor, self._critic):
+            if part is not None:
+                part.optimizer.follow_network()
+
+    # Envs
+
+    def _env_handle(self) -> EnvHandle:
+        if isinstance(self._handle, MissingEnv):
+            self._handle = self._handle.make()
+        return self._handle
+
+    def _create_collector(self, handle: EnvHandle, act: Any, rounds: bool, seed: Any) -> Collector:
+        policy, options = self.policy, self.options
+        player = Player(
+            act,
+            policy.observation_codec,
+            policy.action_codec,
+            policy.state_size,
+            options.use_action_masks,
+            options.max_episode_steps,
+            rounds,
+        )
+        return (SingleCollector if handle.is_single else VectorCollector)(handle, player, seed)
+
+    def _training_collector(self) -> Collector:
+        if self._collector is None:
+            # A resumed run gets a new seed, so that it does not replay its first episodes.
+            sequence = np.random.SeedSequence(self._entropy, spawn_key=(4, self.num_timesteps))
+            collector = self._create_collector(
+                self._env_handle(),
+                self._sampler.sample,
+                self._plays_in_rounds,
+                int(sequence.generate_state(1)[0] >> 2),
+            )
+            collector.num_timesteps, collector.num_episodes = self.num_timesteps, self.num_episodes
+            if self._paused_collection is not None:
+                collector.restore(self._paused_collection)
+            self._collector, self._paused_collection = collector, None
+        return self._collector
+
+    def trains_in(self, handle: EnvHandle) -> bool:
+        """Whether using this env would disturb the training episodes."""
+        return isinstance(self._handle, EnvHandle) and self._handle.shares_state_with(handle)
+
+    @contextmanager
+    def playing(
+        self, handle: EnvHandle, deterministic: bool, seed: int | None
+    ) -> Iterator[Collector]:
+        """A collector for evaluation. If it borrows the training env, training starts afresh."""
+        handle.require_spaces(self.observation_space, self.action_space)
+        self._actor.network.refresh()
+        sampler = self._predictor.sampler
+        lender = self._collector if self._is_learning and self.trains_in(handle) else None
+        if lender is not None:
+            lender.pause()
+        try:
+            with one_thread(torch_too=self._is_small):
+                act = sampler.mode if deterministic else sampler.sample
+                yield self._create_collector(handle, act, True, seed)
+        finally:
+            if lender is not None:
+                lender.resume()
+
+    @property
+    def env(self) -> Any:
+        """The training env; None if the agent was loaded without one that can be made again."""
+        if isinstance(self._handle, MissingEnv) and not self._handle.can_make:
+            return None
+        return self._env_handle().env
+
+    @property
+    def reward_threshold(self) -> float | None:
+        """The mean return at which the env counts as solved, if it states one."""
+        return self._env_handle().reward_threshold
+
+    @property
+    def num_timesteps(self) -> int:
+        """Env steps so far, over all envs and all calls."""
+        return self._earlier_timesteps if self._collector is None else self._collector.num_timesteps
+
+    @property
+    def num_episodes(self) -> int:
+        """Episodes finished so far."""
+        return len(self.history)
+
+    def close(self) -> None:
+        """Close the env, if the agent made it."""
+        if isinstance(self._handle, EnvHandle):
+            self._handle.close()
+
+    # Using the policy
+
+    def predict(
+        self,
+        observation: Any,
+        deterministic: bool = False,
+        *,
+        state: LstmState | None = None,
+        episode_start: Any = None,
+        action_masks: Any = None,
+    ) -> tuple[Any, LstmState | None]:
+        """The action for one observation or a batch, ready for `env.step`, and the next state.
+
+        Args:
+            deterministic: Take the most likely action instead of drawing one.
+            state: For a recurrent policy, what the previous call returned.
+            episode_start: True where that state should be cleared.
+            action_masks: True for each legal action.
+        """
+        return self._predictor.predict(
+            observation, deterministic, state, episode_start, action_masks
+        )
+
+    def action_probabilities(
+        self, observation: Any, *, state: LstmState | None = None, action_masks: Any = None
+    ) -> Array:
+        """π(·|s) for `Discrete` actions: shape (n,), or (batch, n)."""
+        seen = Observed(*self._predictor.read(observation, state, None, action_masks))
+        return self._predictor.probabilities(seen)
+
+    def value(
+        self, observation: Any, *, state: LstmState | None = None, action_masks: Any = None
+    ) -> Any:
+        """V(s) in the env's reward units: a NumPy scalar, or shape (batch,)."""
+        if self._critic is None:
+            raise ValueError('This agent has no critic; Reinforce has one with baseline="value".')
+        self._critic.network.refresh()
+        seen = Observed(*self._predictor.read(observation, state, None, action_masks))
+        values = self._critic.all_values(seen)
+        if values.shape[-1] > 1:
+            values = values * self._predictor.probabilities(seen)
+        return values.sum(axis=-1)
+
+    # Files
+
+    @overload
+    def save(self, path: str | Path) -> Path: ...
+    @overload
+    def save(self, path: IO[bytes]) -> None: ...
+    def save(self, path: FileSource) -> Path | None:
+        """Write the whole agent to one file, atomically. `.zip` is added to a name without it."""
+        return persistence.save(self, path)
+
+    @class_only
+    def load(
+        cls,
+        path: FileSource,
+        env: EnvSource = None,
+        *,
+        custom_objects: Mapping[str, Any] | None = None,
+        trusted: bool = False,
+        device: str | torch.device = "auto",
+    ) -> Self:
+        """The agent in a file, of the class that was saved. No code from the file is run.
+
+        Args:
+            env: To train on. If left out, a plain registered env is made again when needed.
+            custom_objects: Replacements, by name, for the policy, options and `policy_kwargs`.
+            trusted: Unpickle the user's own objects in the file. That can run any code.
+        """
+        return persistence.load(cls, path, env, custom_objects or {}, trusted, device)
+
+    def _state(self) -> dict[str, Any]:
+        """Everything that has changed since construction."""
+        collector, critic = self._collector, self._critic
+        return {
+            "weights": dict(self.policy.state_dict()),
+            "history": np.array(self.history, np.float64).reshape(-1, len(Episode._fields)),
+            "timesteps": self.num_timesteps,
+            "updates": self._n_updates,
+            "seconds": self._clock() if self._is_learning else self._seconds,
+            "entropy": self._entropy,
+            "generator": self._rng.bit_generator.state,
+            "acting": self._sampler.state(),
+            "predicting": self._predictor.sampler.state(),
+            "actor": self._actor.state(),
+            "critic": critic and critic.state(),
+            "algorithm": self._memory,
+            "collection": collector.state() if collector else self._paused_collection,
+        }
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self.policy.load_state_dict(state["weights"])
+        self.history += [Episode(r, int(n), int(t), s) for r, n, t, s in state["history"].tolist()]
+        self._earlier_timesteps, self._n_updates = state["timesteps"], state["updates"]
+        self._seconds, self._entropy = state["seconds"], state["entropy"]
+        self._rng.bit_generator.state = state["generator"]
+        self._sampler.restore(state["acting"])
+        self._predictor.sampler.restore(state["predicting"])
+        self._actor.restore(state["actor"])
+        if self._critic is not None:
+            self._critic.restore(state["critic"])
+        self._memory = state["algorithm"]
+        self._paused_collection = state["collection"]
+
+    def _env_description(self) -> dict[str, Any] | None:
+        handle = self._handle
+        return handle.recipe if isinstance(handle, MissingEnv) else describe_env(handle)
+
+    def __getattr__(self, name: str) -> Any:
+        """Options read as attributes, as in `agent.gamma`."""
+        if name in self.options_class.__dataclass_fields__ and "options" in vars(self):
+            return getattr(self.options, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.options_class.__dataclass_fields__:
+            raise AttributeError(
+                f"{name} is fixed when the agent is built. To change it, save the agent and "
+                f'load it with custom_objects={{"{name}": ...}}.'
+            )
+        super().__setattr__(name, value)

@@ -1,0 +1,170 @@
+"""The learned value function: V(s), or Q(s, ·)."""
+
+from math import sqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from pgagents.agents.acting import network_inputs
+from pgagents.agents.options import Options
+from pgagents.agents.replay import Replay
+from pgagents.agents.stepping import Optimizer
+from pgagents.arrays import Array
+from pgagents.envs import Observed, Rollout
+from pgagents.estimators import explained_variance
+from pgagents.logger import Logger
+from pgagents.networks import Network
+from pgagents.optim import Probe
+from pgagents.optim.natural import NaturalSettings
+from pgagents.policies import BasePolicy
+
+DEFAULT_RATES = {"bounded": 3e-4, "sgd": 1e-2}
+NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
+STEP_KL = 0.01
+SCALE_MEMORY = 10_000  # targets that the value scale averages over
+
+
+class Critic:
+    """Values are in the env's units. `actions` picks one of each state's Q values."""
+
+    def __init__(
+        self, policy: BasePolicy, options: Options, rng: np.random.Generator, logger: Logger
+    ) -> None:
+        self._policy, self._rng, self._logger = policy, rng, logger
+        self._replay = None if options.optimizer == "sgd" or options.steps_singly else Replay(rng)
+        self.network = Network(policy, "critic")
+        self.is_plain = options.optimizer == "sgd"
+        """Whether updates are the bare formula: w ← w + α (target − V) ∇V."""
+        rates = (options.critic_learning_rate, options.learning_rate)
+        size = next((r for r in rates if r is not None), None)
+        if size is None:
+            natural = options.optimizer == "natural"
+            size = STEP_KL if natural else DEFAULT_RATES.get(str(options.optimizer), 1e-3)
+        self.optimizer = Optimizer(self.network, options, size, NATURAL)
+        self._n_targets, self._mean, self._variance = 0, 0.0, 0.0
+
+    def all_values(self, seen: Observed) -> Array:
+        """(N, 1) for V, (N, number of actions) for Q."""
+        mean, spread = self._policy.value_scale.tolist()
+        outputs: Array = self.network.run(network_inputs(self._policy, seen))
+        return outputs.astype(np.float64) * spread + mean  # type: ignore[no-any-return]
+
+    @property
+    def spread(self) -> float:
+        """One unit of the network's output, in the env's units."""
+        return float(self._policy.value_scale[1])
+
+    def values(self, seen: Observed, actions: Array | None = None) -> Array:
+        return self.all_values(seen)[_chosen(actions)]
+
+    def final_values(self, rollout: Rollout, actions: Array | None = None) -> Array:
+        """The value after each segment: 0 where the episode terminated, and only there."""
+        return np.where(rollout.terminated, 0.0, self.values(rollout.final, actions))
+
+    def gradient(self, seen: Observed, actions: Array | None = None) -> Array:
+        """∇ of the network's output at one state."""
+        tape = self.network.record(network_inputs(self._policy, seen))
+        return tape.backward(_spread(1.0, tape.outputs, actions), False).gradient
+
+    def fit(
+        self,
+        seen: Observed,
+        values: Array,
+        targets: Array,
+        n_steps: int,
+        actions: Array | None = None,
+        divisor: float = 0,
+    ) -> None:
+        """Learn from a batch: `n_steps` on recent targets, or for the bare formula one on these."""
+        self.log(values, targets)
+        self.rescale(targets)
+        if self._replay is None:
+            self.regress(seen, targets, actions, divisor)
+            return
+        self._replay.add(seen, targets, actions)
+        for _ in range(n_steps):
+            self.regress(*self._replay.sample())
+
+    def regress(
+        self, seen: Observed, targets: Array, actions: Array | None = None, divisor: float = 0
+    ) -> None:
+        """One step down ½ Σ (target − V)² over `divisor`, by default the number of targets."""
+        mean, spread = self._policy.value_scale.tolist()
+        inputs = network_inputs(self._policy, seen)
+        tape, chosen = self.network.record(inputs), _chosen(actions)
+        errors = ((targets - mean) / spread - tape.outputs[chosen]) / (divisor or len(targets))
+
+        def fisher() -> Any:
+            noise = self._rng.choice((-1.0, 1.0), len(targets))
+            return tape.backward(_spread(noise, tape.outputs, actions), True)
+
+        def divergence() -> float:
+            return float(((self.network.run(inputs) - tape.outputs)[chosen] ** 2).mean() / 2)
+
+        gradient = tape.backward(_spread(errors, tape.outputs, actions), False).gradient
+        probe = Probe(len(targets), fisher, None if self.network.is_fast else divergence)
+        self.optimizer.ascend(gradient, probe)
+
+    def rescale(self, targets: Array) -> None:
+        """Move the output scale to the targets' running moments, and keep the values as they are.
+
+        Step sizes then mean the same whatever the units of the reward (van Hasselt et al., 2016).
+        """
+        if self.is_plain:
+            return
+        is_first = self._variance == 0 and self._mean == 0
+        self._n_targets += len(targets)
+        rate = min(1.0, len(targets) / min(self._n_targets, SCALE_MEMORY))
+        gap = float(targets.mean()) - self._mean
+        self._mean += rate * gap
+        self._variance += rate * (float(targets.var()) + (1 - rate) * gap * gap - self._variance)
+
+        head = self._output_layer()
+        has_bias = head is None or head.bias is not None
+        mean = self._mean if has_bias else 0.0
+        spread = sqrt(self._variance + max(1e-4 * mean**2, (self._mean - mean) ** 2)) or 1.0
+        old_mean, old_spread = self._policy.value_scale.tolist()
+        self._policy.value_scale.copy_(torch.tensor([mean, spread], dtype=torch.float64))
+        if head is not None and not is_first:
+            head.weight.data.mul_(old_spread / spread)
+            if has_bias:
+                head.bias.data.mul_(old_spread / spread).add_((old_mean - mean) / spread)
+
+    def _output_layer(self) -> nn.Linear | None:
+        layer = self._policy.critic
+        while isinstance(layer, nn.Sequential):
+            layer = layer[-1]
+        return layer if isinstance(layer, nn.Linear) else None
+
+    def log(self, values: Array, targets: Array) -> None:
+        self._logger.defer(
+            "critic",
+            lambda: {
+                "train/value_loss": float(((targets - values) ** 2).mean()),
+                "train/explained_variance": explained_variance(values, targets),
+            },
+        )
+
+    def state(self) -> dict[str, Any]:
+        replay = self._replay and self._replay.columns
+        moments = [self._n_targets, self._mean, self._variance]
+        return {"optimizer": self.optimizer.state(), "target_moments": moments, "replay": replay}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.optimizer.restore(state["optimizer"])
+        self._n_targets, self._mean, self._variance = state["target_moments"]
+        if self._replay is not None:
+            self._replay.columns = state["replay"] or []
+
+
+def _chosen(actions: Array | None) -> Any:
+    return (slice(None), 0) if actions is None else (np.arange(len(actions)), actions)
+
+
+def _spread(values: Array | float, outputs: Array, actions: Array | None) -> Array:
+    """An array like `outputs`, holding `values` at the chosen outputs."""
+    whole = np.zeros(outputs.shape, np.float32)
+    whole[_chosen(actions)] = values
+    return whole

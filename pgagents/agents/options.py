@@ -1,0 +1,167 @@
+"""The options that all agents share: each one's default, check and meaning."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar
+
+import torch
+from typing_extensions import Self
+
+from pgagents import checks
+from pgagents.envs.source import MAX_ENVS
+
+Schedule = float | Callable[[float], float]
+OptimizerChoice = str | type[torch.optim.Optimizer]
+
+OPTIMIZER_NAMES = ("natural", "bounded", "adam", "rmsprop", "sgd")
+TEXTBOOK: dict[str, Any] = {
+    "optimizer": "sgd",
+    "normalize_advantage": False,
+    "normalize_observations": False,
+    "ent_coef": 0.0,
+}
+
+
+@dataclass(kw_only=True)
+class Options:
+    """The keyword arguments of every agent. None stands for "choose for me"."""
+
+    OBJECTIVES: ClassVar[tuple[str, ...]] = ("discounted", "start_state")
+    DEFAULT_GAMMA: ClassVar[float] = 0.99
+
+    gamma: float = None  # type: ignore[assignment]
+    """The discount."""
+    objective: str = "discounted"
+    """`"start_state"` weights each term by γ^t; `"average"` maximises reward per step."""
+    optimizer: OptimizerChoice = None  # type: ignore[assignment]
+    """A name from `OPTIMIZER_NAMES` or a `torch.optim` class. Adam if `learning_rate` is given."""
+    learning_rate: Schedule | None = None
+    """A number, or a function of the share of this call's budget that remains."""
+    critic_learning_rate: Schedule | None = None
+    """The critic's own; `learning_rate` if left out."""
+    step_kl: float | None = None
+    """The KL divergence of each natural step. If left out, it shrinks as training goes on."""
+    ent_coef: float = 0.0
+    """The weight of the entropy bonus."""
+    max_grad_norm: float | None = None
+    """Clips the actor's gradient, and the critic's, to this length."""
+    normalize_advantage: bool = True
+    """Scales advantages by their spread."""
+    normalize_observations: bool | None = None
+    """Scales `Box` observations by running moments. Off for linear policies and own modules."""
+    max_episode_steps: int | None = None
+    """Truncates episodes here. If left out: at 10,000 steps, or the env's own limit if longer."""
+    use_action_masks: bool = False
+    """Reads legal actions from `info["action_mask"]` or `env.action_masks()`."""
+    n_envs: int | None = None
+    """How many envs to make from an id or a function."""
+    policy_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments for the policy."""
+    tensorboard_log: str | None = None
+    """A folder for TensorBoard's files."""
+    verbose: int = 0
+    """1 prints the metrics."""
+    seed: int | None = None
+    """Fixes the whole run, the env included."""
+    device: str = "auto"
+    """Where the networks live. `"auto"` keeps all but large ones on the CPU."""
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> Self:
+        """Checked options, with the defaults filled in."""
+        checks.known_names("option", given, [option.name for option in fields(cls)])
+        options = cls(**given)
+        options.check()
+        return options
+
+    @property
+    def steps_singly(self) -> str | None:
+        """The option, if any, that asks for an update from each single step."""
+        return None
+
+    @property
+    def has_critic(self) -> bool:
+        return True
+
+    def check(self) -> None:
+        """Refuse what makes no sense, and fill in what depends on other options."""
+        self.objective = checks.choice("objective", self.objective, self.OBJECTIVES)
+        if self.gamma is None:
+            self.gamma = 1.0 if self.objective == "average" else self.DEFAULT_GAMMA
+        self.gamma = checks.number("gamma", self.gamma, 0, 1)
+        self.ent_coef = checks.number("ent_coef", self.ent_coef, 0)
+        self.normalize_advantage = checks.flag("normalize_advantage", self.normalize_advantage)
+        self.use_action_masks = checks.flag("use_action_masks", self.use_action_masks)
+        verbose = int(self.verbose) if isinstance(self.verbose, bool) else self.verbose
+        self.verbose = checks.whole("verbose", verbose, 0, 2)
+        self._check_if_given(checks.flag, "normalize_observations")
+        self._check_if_given(checks.positive, "step_kl", "max_grad_norm")
+        self._check_if_given(checks.whole, "max_episode_steps")
+        self._check_if_given(lambda name, n: checks.whole(name, n, 1, MAX_ENVS), "n_envs")
+        self._check_if_given(lambda name, n: checks.whole(name, n, 0), "seed")
+        self._check_if_given(checks.path, "tensorboard_log")
+        self._check_if_given(_schedule, "learning_rate", "critic_learning_rate")
+        if not isinstance(self.policy_kwargs, Mapping | None):
+            raise TypeError(f"policy_kwargs must be a dict, not {self.policy_kwargs!r}.")
+        self.policy_kwargs = dict(self.policy_kwargs or {})
+        self.device = _device(self.device)
+        self._check_optimizer()
+
+    def _check_if_given(self, check: Callable[[str, Any], Any], *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None:
+                setattr(self, name, check(name, getattr(self, name)))
+
+    def _check_optimizer(self) -> None:
+        rates = [n for n in ("learning_rate", "critic_learning_rate") if vars(self)[n] is not None]
+        if self.optimizer is None:
+            self.optimizer = "natural" if self.steps_singly is None else "bounded"
+            if "learning_rate" in rates or (rates and self.optimizer == "natural"):
+                self.optimizer = "adam"
+        elif self.optimizer is torch.optim.SGD:
+            self.optimizer = "sgd"
+        elif not isinstance(self.optimizer, type):
+            self.optimizer = checks.choice("optimizer", self.optimizer, OPTIMIZER_NAMES)
+        elif not issubclass(self.optimizer, torch.optim.Optimizer):
+            raise TypeError(f"optimizer must be a name or a torch.optim class: {self.optimizer}.")
+        elif _needs_more_than_a_gradient(self.optimizer):
+            raise ValueError(
+                f"optimizer={self.optimizer.__name__} cannot step on one dense gradient."
+            )
+
+        if self.optimizer != "natural" and self.step_kl is not None:
+            raise ValueError(
+                f'step_kl is the step size of optimizer="natural", but the optimizer here is '
+                f"{self.optimizer!r}, whose step size is learning_rate."
+            )
+        if self.optimizer == "natural" and rates:
+            raise ValueError(
+                f'{rates[0]} does not go with optimizer="natural", whose step size is step_kl.'
+            )
+        if self.optimizer == "natural" and self.steps_singly:
+            raise ValueError(
+                f'optimizer="natural" sizes its steps on a batch, so {self.steps_singly} cannot '
+                'use it. Leave optimizer out, or choose "bounded", "adam" or "sgd".'
+            )
+        if self.critic_learning_rate is not None and not self.has_critic:
+            raise ValueError("critic_learning_rate was given, but this agent has no critic.")
+
+
+def _schedule(name: str, value: Any) -> Schedule:
+    return value if callable(value) else checks.number(name, value, 0)  # type: ignore[no-any-return]
+
+
+def _needs_more_than_a_gradient(optimizer: type[torch.optim.Optimizer]) -> bool:
+    closure = inspect.signature(optimizer.step).parameters.get("closure")
+    needs_closure = closure is not None and closure.default is closure.empty
+    return needs_closure or optimizer is torch.optim.SparseAdam
+
+
+def _device(value: Any) -> str:
+    if value == "auto":
+        return "auto"
+    try:
+        return str(torch.empty(0, device=torch.device(value)).device)
+    except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        raise ValueError(f"device={value!r} cannot be used: {error!s:.200}") from None

@@ -1,0 +1,137 @@
+"""An agent to and from the contents of a file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pgagents
+from pgagents import checks
+from pgagents.envs import EnvHandle, EnvSource
+from pgagents.envs.recipe import MissingEnv
+from pgagents.errors import CheckpointError
+from pgagents.files import archive, objects
+from pgagents.files.spaces import build_space, describe_space
+from pgagents.policies.registry import BUILT_IN
+
+if TYPE_CHECKING:
+    from pgagents.agents.base import BaseAgent
+
+AgentT = TypeVar("AgentT", bound="BaseAgent[Any]")
+
+AGENT_NAMES = ("Reinforce", "ActorCritic", "PPO")
+# These belong to a machine, not to the agent; a file must not choose where `learn` writes.
+UNSAVED_OPTIONS = ("device", "n_envs", "tensorboard_log")
+
+
+def save(agent: "BaseAgent[Any]", target: archive.FileSource) -> Path | None:
+    options = {
+        option.name: getattr(agent.options, option.name)
+        for option in fields(agent.options)
+        if option.name not in UNSAVED_OPTIONS
+    }
+    policy_kwargs = options.pop("policy_kwargs")
+    source = agent._policy_source
+    policy = next((name for name, cls in BUILT_IN.items() if cls is source), source)
+    contents = {
+        "version": pgagents.__version__,
+        "class": [_class_name(cls) for cls in type(agent).__mro__ if hasattr(cls, "_update")][:-1],
+        "observation_space": describe_space(agent.observation_space),
+        "action_space": describe_space(agent.action_space),
+        "env": agent._env_description(),
+        "arguments": objects.describe_all({"policy": policy, **options}),
+        "policy_kwargs": objects.describe_all(policy_kwargs),
+        "state": agent._state(),
+    }
+    return archive.write(target, contents)
+
+
+def load(
+    cls: type[AgentT],
+    source: archive.FileSource,
+    env: EnvSource,
+    custom_objects: Mapping[str, Any],
+    trusted: bool,
+    device: Any,
+) -> AgentT:
+    trusted = checks.flag("trusted", trusted)
+    contents = archive.read(source)
+    with archive.blaming(source):
+        cls = _choose_class(cls, contents["class"])
+        spaces = build_space(contents["observation_space"]), build_space(contents["action_space"])
+        arguments, policy_kwargs = dict(contents["arguments"]), dict(contents["policy_kwargs"])
+        if not arguments.keys().isdisjoint(UNSAVED_OPTIONS):
+            raise ValueError(f"it sets one of {UNSAVED_OPTIONS}")
+        missing_env = MissingEnv(*spaces, contents["env"])
+
+    known = ["policy", *cls.options_class.__dataclass_fields__, *policy_kwargs]
+    checks.known_names("custom_objects key", custom_objects, known)
+    given = {"device": device, **custom_objects}
+    given_kwargs = {name: given.pop(name) for name in policy_kwargs if name in given}
+    given_kwargs |= given.pop("policy_kwargs", {})
+    arguments = {name: value for name, value in arguments.items() if name not in given}
+    policy_kwargs = {
+        name: value for name, value in policy_kwargs.items() if name not in given_kwargs
+    }
+    pickled = objects.find_pickled(arguments) + objects.find_pickled(policy_kwargs)
+    if pickled and not trusted:
+        raise CheckpointError(
+            f"This agent was saved with objects of its author's own: {', '.join(pickled)}. "
+            "Unpickling them can run any code. Either pass your own, as custom_objects="
+            f"{{{', '.join(f'{name!r}: ...' for name in pickled)}}}, or pass trusted=True."
+        )
+    with archive.blaming(source):
+        options = objects.build_all(arguments) | given
+        options["policy_kwargs"] = objects.build_all(policy_kwargs) | given_kwargs
+
+    if env is None:
+        missing_env.n_envs = options.get("n_envs")
+        env = missing_env
+    else:
+        env = EnvHandle(env, options.get("n_envs"))
+        env.require_spaces(*spaces)
+    agent = cls(options.pop("policy"), env, **options)
+    _require_same_weights(agent, contents, source)
+    with archive.blaming(source):
+        agent._restore(contents["state"])
+    return agent
+
+
+def _require_same_weights(agent: Any, contents: Any, source: archive.FileSource) -> None:
+    """Checked before any are copied, as the module may be one that the user passed in."""
+    with archive.blaming(source):
+        saved = {name: tuple(x.shape) for name, x in contents["state"]["weights"].items()}
+    built = {name: tuple(x.shape) for name, x in agent.policy.state_dict().items()}
+    for name in sorted(saved.keys() | built.keys()):
+        if saved.get(name) != built.get(name):
+            raise CheckpointError(
+                f"The saved weights do not fit the policy: {name} is {saved.get(name, 'absent')} "
+                f"in the file and {built.get(name, 'absent')} in the policy."
+            )
+
+
+def _class_name(cls: type) -> str:
+    is_ours = cls.__module__.startswith("pgagents.")
+    return cls.__name__ if is_ours else f"{cls.__module__}.{cls.__qualname__}"
+
+
+def _choose_class(asked: type[AgentT], lineage: list[str]) -> type[AgentT]:
+    """The saved class if it is defined in this process, which imports nothing of the file's."""
+    for name in AGENT_NAMES:
+        getattr(import_module("pgagents"), name)
+    candidates = {_class_name(cls): cls for cls in _family(asked)}
+    if lineage[0] in candidates:
+        return candidates[lineage[0]]
+    if lineage[-1] in map(_class_name, asked.__mro__):
+        return asked
+    raise CheckpointError(
+        f"The file holds a {lineage[0]} agent, which {asked.__name__}.load cannot open. "
+        f"Use {lineage[0]}.load."
+    )
+
+
+def _family(cls: type[AgentT]) -> Iterator[type[AgentT]]:
+    yield cls
+    for subclass in cls.__subclasses__():
+        yield from _family(subclass)

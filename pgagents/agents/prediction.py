@@ -1,0 +1,77 @@
+"""The trained policy as users call it: on observations in any form, one or many."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pgagents.agents.acting import Sampler
+from pgagents.arrays import Array
+from pgagents.envs import Observed
+from pgagents.networks import Network
+from pgagents.policies import BasePolicy
+from pgagents.spaces.distributions import Categorical
+
+LstmState = tuple[Array, Array]
+"""(h, c), each of shape (1, number of envs, hidden size), as in sb3-contrib."""
+
+_UNUSED = np.zeros(0, np.float32)
+
+
+class Predictor:
+    """Has random numbers of its own, so that using it leaves training as it would have been."""
+
+    def __init__(self, policy: BasePolicy, network: Network, rng: np.random.Generator) -> None:
+        self._policy, self._network = policy, network
+        self._pack, self._codec = policy.observation_codec.pack_any, policy.action_codec
+        self._state_size = policy.state_size
+        self.sampler = Sampler(policy, network, rng)
+
+    def read(
+        self, observation: Any, state: Any, episode_start: Any, masks: Any
+    ) -> tuple[Array, Array, Array]:
+        self._network.refresh()
+        rows = self._pack(observation)
+        if masks is not None:
+            if not len(self._codec.mask_columns):
+                raise ValueError(f"action_masks need discrete actions, not {self._codec.space}.")
+            masks = self._codec.require_playable(self._codec.read_mask(masks, rows.shape[:-1]))
+        states = self._read_state(rows, state, episode_start) if self._state_size else _UNUSED
+        return rows, _UNUSED if masks is None else masks, states
+
+    def _read_state(self, rows: Array, state: Any, episode_start: Any) -> Array:
+        count = len(rows) if rows.ndim > 1 else 1
+        expected = (2, 1, count, self._state_size // 2)
+        parts = np.zeros(expected, np.float32) if state is None else np.array(state, np.float32)
+        if parts.shape != expected:
+            raise ValueError(
+                f"state must be what predict returned for as many observations: two arrays of "
+                f"shape {expected[1:]}, not shape {parts.shape}."
+            )
+        states = np.concatenate(parts[:, 0], axis=1)
+        if episode_start is not None:
+            starts = np.asarray(episode_start, bool).ravel()
+            if len(starts) not in (1, count):
+                raise ValueError(f"episode_start has {len(starts)} flags for {count} observations.")
+            states *= ~starts[:, None]
+        return states if rows.ndim > 1 else states[0]
+
+    def predict(
+        self, observation: Any, deterministic: bool, state: Any, episode_start: Any, masks: Any
+    ) -> tuple[Any, LstmState | None]:
+        choose = self.sampler.mode if deterministic else self.sampler.sample
+        samples, states = choose(*self.read(observation, state, episode_start, masks))
+        if not self._state_size:
+            return self._codec.decode(samples), None
+        half, states = self._state_size // 2, states.reshape(1, -1, self._state_size)
+        return self._codec.decode(samples), (states[..., :half], states[..., half:])
+
+    def probabilities(self, seen: Observed) -> Array:
+        distribution = self._codec.distribution
+        if not isinstance(self._codec.space, spaces.Discrete):
+            raise ValueError(
+                f"action_probabilities needs Discrete actions, not {self._codec.space}."
+            )
+        assert isinstance(distribution, Categorical)
+        outputs = self.sampler.outputs(*seen)[0].astype(np.float64)
+        return np.ascontiguousarray(distribution.probabilities(outputs))

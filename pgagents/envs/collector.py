@@ -1,0 +1,157 @@
+"""What every collector does: keep the unfinished batch, and pause and resume the env."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgagents.arrays import Array
+from pgagents.envs.bookmark import Bookmark, set_random_state
+from pgagents.envs.rollout import Rollout
+from pgagents.envs.source import EnvHandle
+from pgagents.errors import EnvDataError
+from pgagents.spaces import ActionCodec, ObservationCodec
+
+
+class Player(NamedTuple):
+    """Who plays, and by which rules."""
+
+    act: Callable[[Array, Array, Array], tuple[Any, Array]]
+    """(row, mask, state) -> (sample, next state), for one env or a batch."""
+    observations: ObservationCodec
+    actions: ActionCodec
+    state_size: int
+    masked: bool
+    max_episode_steps: int | None
+    in_rounds: bool
+    """Whether several envs each play one episode, and wait for the others."""
+
+
+class Finished(NamedTuple):
+    reward: float
+    length: int
+    timesteps: int
+    env: int
+
+
+class Collector(ABC):
+    """Plays in an env and gathers the steps. Only `advance` touches the env."""
+
+    def __init__(self, handle: EnvHandle, player: Player, seed: int | None) -> None:
+        self.handle, self.player = handle, player
+        self.num_timesteps = 0
+        self.num_episodes = 0
+        self.finished: deque[Finished] = deque()
+        """Episodes that nobody has taken yet."""
+        self.planned: dict[int, Any] = {}
+        """Actions already drawn for the next step, by env."""
+        self.n_ticks = 0
+        """How often the env was stepped for this batch; a vector step counts once."""
+        self.n_steps = 0
+        self.n_closed = 0
+        """The episodes in this batch that are over."""
+        self._cap = handle.episode_cap(player.max_episode_steps)
+        self._seed = seed
+        self._held: list[Rollout] = []
+        self._bookmark: Bookmark | None = None
+        self._random_states: list[Any] = []
+
+    @abstractmethod
+    def advance(self, max_ticks: int) -> None:
+        """Step the env up to `max_ticks` times, but no further than the end of an episode."""
+
+    @abstractmethod
+    def last_step(self) -> dict[str, Any]:
+        """The latest step, under SB3's names."""
+
+    @property
+    @abstractmethod
+    def is_between_episodes(self) -> bool:
+        """Whether no episode is under way."""
+
+    @abstractmethod
+    def _gathered(self, cut: bool) -> list[Rollout]:
+        """The steps since `_clear`, if there are any. With `cut`, no episode goes on."""
+
+    @abstractmethod
+    def _clear(self) -> None:
+        """Forget those steps."""
+
+    @abstractmethod
+    def _abandon_episodes(self) -> int:
+        """Make the next step start afresh. Returns how many episodes were under way."""
+
+    def take(self) -> Rollout:
+        """Hand over the batch and start the next."""
+        rollout = Rollout.join(self._held + self._gathered(cut=False))
+        self.discard()
+        return rollout
+
+    def discard(self) -> None:
+        """Drop the batch. The episodes go on."""
+        self._held = []
+        self._clear()
+        self.n_ticks = self.n_steps = self.n_closed = 0
+
+    def cut(self) -> None:
+        """End the unfinished episodes, as truncated. They are trained on but not reported."""
+        self._held += self._gathered(cut=True)
+        self._clear()
+        self.n_closed += self._abandon_episodes()
+        self.planned.clear()
+
+    def pause(self) -> None:
+        """Note where the env stands, before others get the chance to use it."""
+        if self._seed is None and not self._random_states:
+            self._bookmark = Bookmark(self.handle.members)
+
+    def resume(self) -> None:
+        """Go on with the unfinished episodes if the env is untouched; if not, start new ones."""
+        if self._bookmark is not None and not self._bookmark.is_untouched():
+            self.cut()
+            self._random_states = self._bookmark.random_states
+        self._bookmark = None
+
+    def _reset(self, reset: Callable[[int | None], Any]) -> Any:
+        """Call `reset`: with the seed the first time, and from the noted generators' states."""
+        if self._random_states:
+            if self._seed is not None:
+                reset(self._seed)
+            for env, state in zip(self.handle.members, self._random_states, strict=False):
+                set_random_state(env, state)
+            self._seed, self._random_states = None, []
+        result = reset(self._seed)
+        self._seed = None
+        return result
+
+    def _locate(self, error: EnvDataError, step: int) -> EnvDataError:
+        where = f"at step {step} of" if step else "at the reset for"
+        return EnvDataError(f"{error} This happened {where} episode {self.num_episodes + 1}.")
+
+    def state(self) -> dict[str, Any]:
+        """All that a later run needs to go on from here, with unfinished episodes cut."""
+        states = self._random_states
+        if not states and self._seed is None:
+            states = (self._bookmark or Bookmark(self.handle.members)).random_states
+        parts = self._held + self._gathered(cut=True)
+        return {
+            "batch": Rollout.join(parts).to_data() if parts else None,
+            "ticks": self.n_ticks,
+            "finished": [list(episode) for episode in self.finished],
+            "env_random_states": states,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state["batch"] is not None:
+            batch = Rollout.from_data(state["batch"])
+            self._held = [batch]
+            self.n_steps, self.n_closed = batch.n_steps, batch.n_segments
+            self.n_ticks = state["ticks"]
+        self.finished.extend(Finished(*episode) for episode in state["finished"])
+        self.num_episodes += len(self.finished)
+        self._random_states = state["env_random_states"]
+
+    def _blank_states(self, *batch_shape: int) -> Array:
+        return np.zeros((*batch_shape, self.player.state_size), np.float32)

@@ -1,0 +1,46 @@
+"""Rewards and action masks, in the forms that envs give them."""
+
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from pgagents.envs.source import OLD_GYM_ADVICE
+from pgagents.errors import EnvDataError
+
+NO_MASK = (
+    'use_action_masks=True, but the env gives no mask: put it in info["action_mask"], '
+    "or define an action_masks() method."
+)
+
+
+def read_reward(reward: Any) -> float:
+    """A finite float from a number, or from an array or tensor of one element."""
+    if not isinstance(reward, float | int | np.number):
+        values = np.asarray(reward.detach().cpu() if hasattr(reward, "detach") else reward)
+        if values.size != 1 or values.dtype.kind not in "biuf":
+            raise EnvDataError(f"The reward must be one number, not {reward!r:.200}.")
+        reward = values.item()
+    if not isfinite(reward):
+        raise EnvDataError(f"The reward is {reward}; it must not be NaN or inf.")
+    return float(reward)
+
+
+def find_mask(env: gym.Env[Any, Any], info: Mapping[str, Any]) -> Any:
+    """The env's mask now, or None if it gives none."""
+    if "action_mask" in info:
+        return info["action_mask"]
+    try:
+        method = env.get_wrapper_attr("action_masks")
+    except AttributeError:
+        return None
+    return method()
+
+
+def require_count(result: Any, count: int, method: str) -> Any:
+    """What `reset` or `step` returned, if it follows Gymnasium's API."""
+    if not (isinstance(result, tuple | list) and len(result) == count):
+        raise TypeError(f"env.{method}() must return {count} values. {OLD_GYM_ADVICE}")
+    return result

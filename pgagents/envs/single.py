@@ -1,0 +1,122 @@
+"""The collector for one env. It keeps to Python scalars and lists, which cost least a step."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from pgagents.arrays import Array
+from pgagents.envs.collector import Collector, Finished, Player
+from pgagents.envs.member import Member
+from pgagents.envs.rollout import Observed, Rollout
+from pgagents.envs.source import EnvHandle
+from pgagents.errors import EnvDataError
+
+Seen = tuple[Array, Array, Array]  # row, mask, state
+
+
+class SingleCollector(Collector):
+    def __init__(self, handle: EnvHandle, player: Player, seed: int | None) -> None:
+        super().__init__(handle, player, seed)
+        self._member = Member(handle.env, player.observations, player.actions, player.masked)
+        self._now: Seen | None = None
+        self._time, self._return = 0, 0.0
+        self._last_reward = 0.0
+        self._clear()
+
+    def _clear(self) -> None:
+        self._steps: list[tuple[Array, Array, Array, Any, float, int]] = []
+        self._ends: list[tuple[int, Array, Array, Array, bool, bool]] = []
+
+    @property
+    def is_between_episodes(self) -> bool:
+        return self._now is None
+
+    def advance(self, max_ticks: int) -> None:
+        try:
+            if self._now is None:
+                self._time, self._return = 0, 0.0
+                self._now = (*self._reset(self._member.reset), self._blank_states())
+            self._play(self._now, min(self._time + max_ticks, self._cap))
+        except EnvDataError as error:
+            raise self._locate(error, self._time + (self._now is not None)) from None
+
+    def _play(self, now: Seen, until: int) -> None:
+        act, step, record = self.player.act, self._member.step, self._steps.append
+        row, mask, state = now
+        time, total, planned = self._time, self._return, self.planned
+        reward, terminated, is_over = 0.0, False, False
+        try:
+            while time < until and not is_over:
+                sample, next_state = act(row, mask, state)
+                if planned:
+                    sample = planned.pop(0)
+                next_row, next_mask, reward, terminated, is_over = step(sample)
+                record((row, mask, state, sample, reward, time))
+                row, mask, state = next_row, next_mask, next_state
+                time += 1
+                total += reward
+        finally:  # also after Ctrl-C, so that the steps so far can still be used
+            taken = time - self._time
+            self.num_timesteps += taken
+            self.n_ticks += taken
+            self.n_steps += taken
+            self._time, self._return, self._last_reward = time, float(total), reward
+            self._now = row, mask, state
+            if is_over or time == self._cap:
+                self._ends.append((len(self._steps) - 1, row, mask, state, terminated, False))
+                self._now = None
+                self.n_closed += 1
+                self.num_episodes += 1
+                self.finished.append(Finished(self._return, time, self.num_timesteps, 0))
+
+    def last_step(self) -> dict[str, Any]:
+        action, observation, info = self._member.last
+        return {
+            "actions": _batch_of_one(self.handle.action_space, action),
+            "rewards": np.array([self._last_reward]),
+            "dones": np.array([self._now is None]),
+            "infos": [info],
+            "new_obs": _batch_of_one(self.handle.observation_space, observation),
+        }
+
+    def _has_open_segment(self) -> bool:
+        closed = self._ends[-1][0] + 1 if self._ends else 0
+        return self._now is not None and len(self._steps) > closed
+
+    def _gathered(self, cut: bool) -> list[Rollout]:
+        if not self._steps:
+            return []
+        ends = self._ends
+        if self._now is not None and self._has_open_segment():
+            ends = [*ends, (len(self._steps) - 1, *self._now, False, not cut)]
+        *seen, actions, rewards, times = zip(*self._steps, strict=True)
+        last, *final, terminated, goes_on = zip(*ends, strict=True)
+        return [
+            Rollout(
+                Observed(*map(_stack, seen)),
+                np.array(actions),
+                np.array(rewards),
+                np.array(times),
+                np.array(last),
+                Observed(*map(_stack, final)),
+                np.array(terminated),
+                np.array(goes_on),
+                np.zeros(len(last), np.intp),
+            )
+        ]
+
+    def _abandon_episodes(self) -> int:
+        was_playing = self._now is not None and self._time > 0
+        self._now = None
+        return int(was_playing)
+
+
+def _stack(rows: tuple[Array, ...]) -> Array:
+    return np.array(rows) if len(rows[0]) else np.empty((len(rows), 0), rows[0].dtype)
+
+
+def _batch_of_one(space: Any, value: Any) -> Any:
+    if space.shape is not None:
+        return np.array([value])
+    return concatenate(space, [value], create_empty_array(space, 1))

@@ -1,0 +1,149 @@
+"""The collector for several envs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgagents.arrays import Array
+from pgagents.envs.collector import Collector, Finished, Player
+from pgagents.envs.rollout import Observed, Rollout
+from pgagents.envs.source import EnvHandle
+from pgagents.envs.steppers import Outcome, create_stepper
+from pgagents.errors import EnvDataError
+
+
+class Tick(NamedTuple):
+    """One vector step; each array has a row for each env."""
+
+    seen: Observed
+    samples: Array
+    times: Array
+    outcome: Outcome
+    next_states: Array
+    counts: Array
+    """Whether the step is trained on and counted."""
+    closes: Array
+    """Whether it is the last of its episode."""
+
+
+class VectorCollector(Collector):
+    def __init__(self, handle: EnvHandle, player: Player, seed: int | None) -> None:
+        super().__init__(handle, player, seed)
+        self._stepper = create_stepper(handle, player)
+        self._size = handle.num_envs
+        self._needs_reset = True
+        self._playing = np.zeros(self._size, bool)
+        self._times = np.zeros(self._size, np.int64)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._ticks: list[Tick] = []
+
+    @property
+    def is_between_episodes(self) -> bool:
+        return not self._playing.any()
+
+    def advance(self, max_ticks: int) -> None:
+        until, episodes = self.n_ticks + max_ticks, self.num_episodes
+        is_starting = self.is_between_episodes
+        try:
+            if is_starting:
+                self._start()
+                is_starting = False
+            while self.n_ticks < until and self.num_episodes == episodes:
+                self._step()
+        except EnvDataError as error:
+            env = self._stepper.suspect
+            located = self._locate(error, 0 if is_starting else self._times[env] + 1)
+            raise EnvDataError(f"{located} It came from env {env}.") from None
+
+    def _start(self) -> None:
+        self._times = np.zeros(self._size, np.int64)
+        self._returns = np.zeros(self._size)
+        self._states = self._blank_states(self._size)
+        # Envs that cannot wait have played on, under a policy that may have changed since.
+        if self._needs_reset or not self._stepper.can_wait:
+            self._reset(self._stepper.reset)
+        self._needs_reset = False
+        self._playing = np.ones(self._size, bool)
+
+    def _step(self) -> None:
+        stepper = self._stepper
+        seen = Observed(stepper.rows, stepper.masks, self._states)
+        samples, next_states = self.player.act(*seen)
+        while self.planned:
+            env, sample = self.planned.popitem()
+            samples[env] = sample
+        outcome = stepper.step(samples, self._playing)
+        counts = outcome.is_real & self._playing
+        capped = counts & (self._times + 1 >= self._cap) & ~outcome.is_over
+        ended = outcome.is_over | capped
+        tick = Tick(seen, samples, self._times, outcome, next_states, counts, ended & counts)
+        self._last_tick = tick
+        if n_counted := int(np.count_nonzero(counts)):
+            self._ticks.append(tick)
+            self.n_ticks += 1
+            self.n_steps += n_counted
+            self.num_timesteps += n_counted
+        self._times = self._times + counts
+        self._returns += outcome.rewards * counts
+        if self.player.state_size:
+            self._states = next_states * counts[:, None]
+        if ended.any():
+            self._renew(tick, ended, capped)
+
+    def _renew(self, tick: Tick, ended: Array, capped: Array) -> None:
+        envs = np.flatnonzero(tick.closes)
+        totals, lengths = self._returns[envs].tolist(), self._times[envs].tolist()
+        for total, length, env in zip(totals, lengths, envs.tolist(), strict=True):
+            self.finished.append(Finished(total, length, self.num_timesteps, env))
+        self.num_episodes += len(envs)
+        renewed = self._stepper.restart(ended, capped)
+        tick.closes[:] = renewed & tick.counts
+        self.n_closed += int(np.count_nonzero(tick.closes))
+        self._times[renewed], self._returns[renewed], self._states[renewed] = 0, 0.0, 0.0
+        if self.player.in_rounds:
+            self._playing = self._playing & ~renewed
+
+    def last_step(self) -> dict[str, Any]:
+        actions, observations, infos = self._stepper.last_step()
+        tick = self._last_tick
+        return {
+            "actions": actions,
+            "rewards": tick.outcome.rewards * tick.counts,
+            "dones": tick.closes.copy(),
+            "infos": infos,
+            "new_obs": observations,
+        }
+
+    def _gathered(self, cut: bool) -> list[Rollout]:
+        if not self._ticks:
+            return []
+        seen, samples, times, outcomes, next_states, counts, closes = zip(*self._ticks, strict=True)
+        rows, masks, rewards, terminated, *_ = zip(*outcomes, strict=True)
+        envs, ticks = np.array(counts).T.nonzero()  # env by env, each in time order
+
+        def gather(arrays: Any, which: Any = slice(None)) -> Any:
+            return np.array(arrays)[ticks[which], envs[which]]
+
+        is_closed = gather(closes)
+        last = np.flatnonzero(is_closed | (np.diff(envs, append=-1) != 0))
+        return [
+            Rollout(
+                Observed(*map(gather, zip(*seen, strict=True))),
+                gather(samples),
+                gather(rewards),
+                gather(times),
+                last,
+                Observed(*(gather(arrays, last) for arrays in (rows, masks, next_states))),
+                gather(terminated, last),
+                ~is_closed[last] & (not cut),
+                envs[last],
+            )
+        ]
+
+    def _abandon_episodes(self) -> int:
+        under_way = int(np.count_nonzero(self._playing & (self._times > 0)))
+        self._playing = np.zeros(self._size, bool)
+        self._needs_reset = True
+        return under_way

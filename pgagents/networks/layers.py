@@ -1,0 +1,122 @@
+"""The torch layers that the policies add to torch's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from pgagents.arrays import Array
+
+
+class Rescale(nn.Module):
+    """y = (x − shift) · scale, with buffers that no optimiser changes."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, shift: Array, scale: Array) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.tensor(shift, dtype=torch.float32))
+        self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.shift) * self.scale
+
+
+class AppendLogStd(nn.Module):
+    """Appends a learned log σ, the same in every state, for each Gaussian mean."""
+
+    def __init__(self, log_std: Array) -> None:
+        super().__init__()
+        # As a linear map of the constant 1, it gets its curvature like any other linear layer.
+        self.log_std = nn.Linear(1, len(log_std), bias=False)
+        self.log_std.weight.data = torch.tensor(log_std, dtype=torch.float32).unsqueeze(1)
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return torch.cat([outputs, self.log_std(torch.ones_like(outputs[..., :1]))], dim=-1)
+
+
+class KeepState(nn.Module):
+    """Applies a module to all but the last `state_size` columns, which pass through."""
+
+    def __init__(self, module: nn.Module, state_size: int) -> None:
+        super().__init__()
+        self.module = module
+        self.state_size = state_size
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        values, state = inputs[..., : -self.state_size], inputs[..., -self.state_size :]
+        return torch.cat([self.module(values), state], dim=-1)
+
+
+class LstmStep(nn.Module):
+    """One LSTM step, [x, h, c] -> [x, h′, h′, c′]: inputs for later layers, then the state."""
+
+    def __init__(self, n_inputs: int, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.gates = nn.Linear(n_inputs + size, 4 * size)  # input, forget, output, candidate
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        size = self.size
+        gates = self.gates(inputs[..., :-size])
+        write, keep, show = gates[..., : 3 * size].sigmoid().chunk(3, dim=-1)
+        cell = keep * inputs[..., -size:] + write * gates[..., 3 * size :].tanh()
+        hidden = show * cell.tanh()
+        return torch.cat([inputs[..., : -2 * size], hidden, hidden, cell], dim=-1)
+
+
+class Reshape(nn.Module):
+    """Regroups a batch's numbers into samples of `shape`."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.reshape(-1, *self.shape)
+
+
+class FixedFunction(nn.Module):
+    """A NumPy function of a batch, with nothing to learn in it or before it."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.from_numpy(self.function(inputs.detach().cpu().numpy())).to(inputs)
+
+
+class Logits(nn.Module):
+    """The logits of a module that returns probabilities.
+
+    They are the input of its last softmax. The log of its output, which is the fallback, loses
+    the gradient once the softmax saturates.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, inputs: Any) -> Tensor:
+        with _SoftmaxSpy() as spy:
+            probabilities: Tensor = self.module(inputs)
+        for logits, result in spy.calls:
+            if result is probabilities:
+                return logits
+        return probabilities.clamp_min(1e-30).log()
+
+
+class _SoftmaxSpy(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[tuple[Tensor, Tensor]] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func in (nn.functional.softmax, torch.softmax, Tensor.softmax) and args:
+            self.calls.append((args[0], result))
+        return result

@@ -1,0 +1,58 @@
+"""A module behind the quickest backend that equals it, kept in step with the user's changes."""
+
+from itertools import chain
+
+from torch import Tensor, nn
+
+from pgagents.networks.numpy_backend import NumpyBackend, UnknownLayerError
+from pgagents.networks.torch_backend import TorchBackend
+from pgagents.networks.weights import Weights
+
+
+class Network:
+    """The child `name` of `owner`, as functions of float32 arrays.
+
+    `run` takes one sample or a batch. `record` takes a batch and returns a `Tape`.
+    Changes to tensors in place show at once; all others show after `refresh`.
+    """
+
+    def __init__(self, owner: nn.Module, name: str, input_gradients: bool = False) -> None:
+        self._owner, self._name, self._input_gradients = owner, name, input_gradients
+        self._derive()
+
+    def _derive(self) -> None:
+        module = self._owner.get_submodule(self._name)
+        self.weights = Weights(module)
+        backend: NumpyBackend | TorchBackend
+        try:
+            backend = NumpyBackend(module, self.weights, self._input_gradients)
+        except UnknownLayerError:
+            backend = TorchBackend(module, self.weights, self._input_gradients)
+        self.is_fast = isinstance(backend, NumpyBackend)
+        self.run, self.record = backend.run, backend.record
+
+        # Live views of everything that a user could swap, cheap enough to compare on each call.
+        layers = list(module.modules())
+        tables = [self._owner._modules]
+        tables += [t for x in layers for t in (x._modules, x._parameters, x._buffers) if t]  # type: ignore[misc]
+        self._members = [table.values() for table in tables]
+        self._hooks = [t for x in layers for t in (x._forward_hooks, x._forward_pre_hooks)]
+        self._tensors = [*module.parameters(), *module.buffers()]
+        self._kept_alive = [*chain(*self._members), *(t.detach() for t in self._tensors)]
+        self._fingerprint = self._take_fingerprint()
+        self._trainable = [tensor.requires_grad for tensor in self._tensors]
+
+    def _take_fingerprint(self) -> tuple[list[int], list[int], bool]:
+        members = list(map(id, chain.from_iterable(self._members)))
+        return members, list(map(Tensor.data_ptr, self._tensors)), any(self._hooks)
+
+    def refresh(self) -> None:
+        """Follow replaced layers, tensors and hooks."""
+        if self._take_fingerprint() != self._fingerprint:
+            self._derive()
+
+    def refresh_for_training(self) -> None:
+        """Also follow layers that were frozen or thawed."""
+        if [tensor.requires_grad for tensor in self._tensors] != self._trainable:
+            self._derive()
+        self.refresh()

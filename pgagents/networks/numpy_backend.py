@@ -1,0 +1,114 @@
+"""Derives a NumPy forward and backward pass from a module whose layers are all known."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from pgagents.arrays import Array
+from pgagents.networks import layers
+from pgagents.networks import numpy_ops as ops
+from pgagents.networks.tape import Backprop, LinearTap, Tape
+from pgagents.networks.weights import Weights, is_viewable
+
+_ZERO = np.float32(0)
+_SIMPLE_OPS: dict[type, Callable[[Any], ops.Op]] = {
+    nn.Tanh: lambda _: ops.Elementwise(np.tanh, lambda x, y: 1 - y * y),
+    nn.ReLU: lambda _: ops.Elementwise(lambda x: np.maximum(x, _ZERO), lambda x, y: x > 0),
+    nn.Sigmoid: lambda _: ops.Elementwise(ops.sigmoid, lambda x, y: y * (1 - y)),
+    nn.LeakyReLU: ops.leaky_relu,
+    nn.ELU: ops.elu,
+    nn.SiLU: ops.silu,
+    layers.Rescale: ops.rescale,
+    layers.Reshape: lambda module: ops.Reshape(lambda x: x.reshape(-1, *module.shape)),
+    layers.FixedFunction: lambda module: ops.FixedFunction(module.function),
+}
+
+
+class UnknownLayerError(Exception):
+    """The module holds something that only torch can run."""
+
+
+def _layers_in_order(module: Any) -> list[Any]:
+    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
+    if any(hooks) or "forward" in vars(module):
+        raise UnknownLayerError
+    if type(module) is nn.Sequential:
+        return [layer for child in module for layer in _layers_in_order(child)]
+    return [module]
+
+
+class NumpyBackend:
+    """The fast path. Raises `UnknownLayerError` if it cannot equal the module."""
+
+    def __init__(self, module: nn.Module, weights: Weights, input_gradients: bool) -> None:
+        self._weights = weights
+        self._propagating = input_gradients
+        self._seen: set[int] = set()
+        self._is_flat = True
+        self._chain = ops.Chain(self._derive(module))
+        self.run = self._run_as_batch if self._chain.needs_batch else self._chain.run
+
+    def _derive(self, module: Any) -> list[ops.Op]:
+        return [op for layer in _layers_in_order(module) for op in self._derive_layer(layer)]
+
+    def _derive_layer(self, module: Any) -> list[ops.Op]:
+        kind = type(module)  # a subclass may compute something else
+        if kind in (nn.Identity, nn.Dropout):  # policies run in eval mode
+            return []
+        if kind is layers.Logits:
+            *body, last = _layers_in_order(module.module)
+            if type(last) is not nn.Softmax or last.dim not in (None, 1, -1):
+                raise UnknownLayerError
+            return [op for layer in body for op in self._derive_layer(layer)]
+        if kind is nn.Linear:
+            return [self._linear(module)]
+        if kind is nn.Flatten and (module.start_dim, module.end_dim) == (1, -1):
+            self._is_flat = True
+            return [ops.Reshape(lambda x: x.reshape(len(x), -1))]
+        if kind is layers.AppendLogStd:
+            return [ops.AppendLogStd(self._linear(module.log_std))]
+        if kind is layers.KeepState:
+            return [ops.KeepState(ops.Chain(self._derive(module.module)), module.state_size)]
+        if kind is layers.LstmStep:
+            return [ops.LstmStep(self._linear(module.gates), module.size)]
+        if kind not in _SIMPLE_OPS or not all(map(is_viewable, module.buffers())):
+            raise UnknownLayerError
+        if kind is layers.Reshape:
+            self._is_flat = len(module.shape) == 1
+        return [_SIMPLE_OPS[kind](module)]
+
+    def _linear(self, module: nn.Linear) -> ops.Linear:
+        own = {id(parameter) for parameter in module.parameters()}
+        if own & self._seen or not self._is_flat or not all(map(is_viewable, module.parameters())):
+            raise UnknownLayerError
+        self._seen |= own
+        op = ops.Linear(module, self._propagating)
+        self._propagating |= bool(own & self._weights.places.keys())
+        return op
+
+    def _run_as_batch(self, inputs: Array) -> Any:
+        return self._chain.run(inputs[None])[0] if inputs.ndim == 1 else self._chain.run(inputs)
+
+    def record(self, inputs: Array) -> Tape:
+        outputs, chain_backward = self._chain.record(inputs)
+        places = self._weights.places
+
+        def backward(output_gradient: Array, tapped: bool) -> Backprop:
+            visits: ops.Visits = []
+            input_gradient = chain_backward(output_gradient, visits)
+            gradient = np.zeros(self._weights.size, np.float32)
+            taps = []
+            for op, seen, by_outputs in visits:
+                parameters = op.module._parameters
+                weight, bias = (places.get(id(parameters[name])) for name in ("weight", "bias"))
+                if weight is not None:
+                    np.dot(by_outputs.T, seen, gradient[weight].reshape(op.weight.shape))
+                    if tapped:
+                        taps.append(LinearTap(weight, bias, seen, by_outputs))
+                if bias is not None:
+                    by_outputs.sum(axis=0, out=gradient[bias])
+            return Backprop(gradient, taps, input_gradient)
+
+        return Tape(outputs, backward)

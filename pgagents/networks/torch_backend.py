@@ -1,0 +1,112 @@
+"""Runs and differentiates any module, with torch and autograd."""
+
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pgagents.arrays import Array
+from pgagents.networks.tape import Backprop, LinearTap, Tape
+from pgagents.networks.weights import Weights, to_array
+
+MAX_PATCHES = 4096  # of a convolution's inputs, for its curvature
+
+
+class TorchBackend:
+    """The general path."""
+
+    def __init__(self, module: nn.Module, weights: Weights, input_gradients: bool) -> None:
+        self._module = module
+        self._weights = weights
+        self._input_gradients = input_gradients
+        tensors = [*module.parameters(), *module.buffers()]
+        self._like = next((t for t in tensors if t.is_floating_point()), torch.empty(0))
+        self._layers = list(module.modules())
+        self._linear_maps = [layer for layer in self._layers if self._is_linear_map(layer)]
+
+    def _is_linear_map(self, layer: Any) -> bool:
+        is_plain_convolution = (
+            type(layer) is nn.Conv2d
+            and (layer.groups, layer.padding_mode) == (1, "zeros")
+            and not isinstance(layer.padding, str)
+        )
+        is_linear = is_plain_convolution or type(layer) is nn.Linear
+        return is_linear and id(layer.weight) in self._weights.places
+
+    def _call(self, inputs: Tensor) -> Tensor:
+        # Dropout or batch statistics would make the policy that learns differ from the one acting.
+        if any(layer.training for layer in self._layers):
+            self._module.eval()
+        outputs: Tensor = self._module(inputs.clone())  # its first layer may work in place
+        return outputs
+
+    def _tensor(self, values: Array) -> Tensor:
+        return torch.from_numpy(values).to(self._like)
+
+    def run(self, inputs: Array) -> Array:
+        if inputs.ndim == 1:
+            single: Array = self.run(inputs[None])[0]
+            return single
+        with torch.no_grad():
+            return to_array(self._call(self._tensor(inputs)))
+
+    def record(self, inputs: Array) -> Tape:
+        calls: list[tuple[Any, Tensor, Tensor]] = []
+
+        def remember(layer: nn.Module, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
+            if arguments and result.requires_grad:
+                calls.append((layer, arguments[0], result))
+            return result.clone()  # the next layer may work in place
+
+        source = self._tensor(inputs).requires_grad_(self._input_gradients)
+        hooks = [layer.register_forward_hook(remember) for layer in self._linear_maps]
+        try:
+            with torch.enable_grad():
+                outputs = self._call(source)
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+        def backward(output_gradient: Array, tapped: bool) -> Backprop:
+            parameters = self._weights.parameters
+            tapped_calls = calls if tapped else []
+            wanted = [*parameters, *(result for _, _, result in tapped_calls)]
+            wanted += [source] if self._input_gradients else []
+            if not outputs.requires_grad:
+                return Backprop(np.zeros(self._weights.size, np.float32), [], None)
+            found = torch.autograd.grad(
+                outputs,
+                wanted,
+                self._tensor(output_gradient).to(outputs),
+                retain_graph=True,
+                materialize_grads=True,
+            )
+            flat = torch.cat([part.reshape(-1) for part in found[: len(parameters)]])
+            taps = [
+                self._tap(layer, seen.detach(), by_outputs)
+                for (layer, seen, _), by_outputs in zip(
+                    tapped_calls, found[len(parameters) :], strict=False
+                )
+            ]
+            by_inputs = to_array(found[-1]) if self._input_gradients else None
+            return Backprop(to_array(flat), taps, by_inputs)
+
+        return Tape(to_array(outputs), backward)
+
+    def _tap(self, layer: Any, inputs: Tensor, by_outputs: Tensor) -> LinearTap:
+        share = 1.0
+        if isinstance(layer, nn.Conv2d):  # a linear map of each patch
+            stride = ceil(by_outputs[:, 0].numel() / MAX_PATCHES)
+            share = len(inputs[::stride]) / len(inputs)
+            geometry: Any = (layer.kernel_size, layer.dilation, layer.padding, layer.stride)
+            inputs = nn.functional.unfold(inputs[::stride], *geometry).transpose(1, 2)
+            by_outputs = by_outputs[::stride].movedim(1, -1)
+        return LinearTap(
+            self._weights.places[id(layer.weight)],
+            self._weights.places.get(id(layer.bias)),
+            to_array(inputs.reshape(-1, inputs.shape[-1])),
+            to_array(by_outputs.reshape(-1, by_outputs.shape[-1])),
+            share,
+        )

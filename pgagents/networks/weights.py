@@ -1,0 +1,62 @@
+"""A module's trainable parameters, seen as one flat vector."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from pgagents.arrays import Array
+from pgagents.errors import DivergenceError
+
+LARGEST_STEP = 1e8  # for one weight; past it, training has blown up even if the number is finite
+
+
+def require_sane(step: Array) -> None:
+    """Refuse a step that is not finite or is absurdly large."""
+    if not float(step.dot(step)) < LARGEST_STEP**2:
+        raise DivergenceError("An update was NaN, infinite or huge, and was not applied")
+
+
+class Weights:
+    """The parameters of a module that are not frozen."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.parameters = [p for p in module.parameters() if p.requires_grad]
+        self.places: dict[int, slice] = {}
+        self.size = 0
+        for parameter in self.parameters:
+            self.places[id(parameter)] = slice(self.size, self.size + parameter.numel())
+            self.size += parameter.numel()
+        self._views: list[tuple[Array, slice]] | None = None
+        if all(map(is_viewable, self.parameters)):
+            self._views = [(view(p).reshape(-1), self.places[id(p)]) for p in self.parameters]
+
+    def add(self, step: Array) -> None:
+        """θ ← θ + step, unless the step is not sane."""
+        require_sane(step)
+        if self._views is not None:
+            for values, place in self._views:
+                values += step[place]
+            return
+        for parameter, part in zip(self.parameters, self.split(step), strict=True):
+            parameter.data.add_(part)
+
+    def split(self, flat: Array) -> list[torch.Tensor]:
+        """A flat vector as one tensor like each parameter."""
+        whole = torch.from_numpy(flat)
+        return [whole[self.places[id(p)]].view(p.shape).to(p) for p in self.parameters]
+
+
+def is_viewable(tensor: torch.Tensor) -> bool:
+    """Whether NumPy can share a tensor's memory as plain float32."""
+    plain = type(tensor) in (torch.Tensor, nn.Parameter)
+    return plain and tensor.is_cpu and tensor.dtype == torch.float32 and tensor.is_contiguous()
+
+
+def view(tensor: torch.Tensor) -> Array:
+    """The tensor's own memory as an array, so that it follows every change made in place."""
+    return tensor.detach().numpy()
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    """A float32 copy."""
+    return np.array(tensor.detach().to("cpu", torch.float32).numpy())

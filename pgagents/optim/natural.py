@@ -1,0 +1,140 @@
+"""Natural steps: the gradient times the inverse Fisher matrix, sized by KL divergence.
+
+Each linear layer's Fisher matrix is taken as A ⊗ G, with A = E[a aᵀ] over its inputs and
+G = E[g gᵀ] over back-propagated noise (Martens and Grosse, 2015). Other weights get a diagonal.
+"""
+
+from itertools import groupby
+from math import sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgagents.arrays import Array
+from pgagents.networks import LinearTap, Weights
+from pgagents.optim.rules import Probe, StepRule
+
+WIDEST_FULL_FACTOR = 300  # a wider factor keeps only its diagonal, as inverting costs width³
+OVERSHOOT = 2.0  # a step whose measured KL is this many times its target is shortened
+
+
+class NaturalSettings(NamedTuple):
+    damping: float
+    longest_step: float
+    """The cap on η. It lets steps shrink as the gradient vanishes."""
+    momentum: float = 0.0
+    decay: float = 0.9
+    refresh_every: int = 4
+
+
+class NaturalRule(StepRule):
+    """θ ← θ + η F⁻¹g, with η = √(2·kl / gᵀF⁻¹g)."""
+
+    def __init__(self, settings: NaturalSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def step(self, weights: Weights, gradient: Array, size: float, probe: Probe | None) -> None:
+        assert probe is not None
+        settings, state = self.settings, self.state
+        count = state.get("steps", 0)
+        if count % settings.refresh_every == 0 or count < settings.refresh_every:
+            state = self._with_new_curvature(probe)
+        direction = self._precondition(state, gradient)
+        curvature = max(float(direction.dot(gradient)), 1e-30)
+        step = direction * min(settings.longest_step, sqrt(2 * size / curvature))
+        if "last_step" in state:
+            step += settings.momentum * state["last_step"]
+        weights.add(step)
+        if probe.divergence is not None:
+            step = self._shorten(weights, step, size, probe.divergence)
+        self.state = {**state, "steps": count + 1, "last_step": step}
+
+    @staticmethod
+    def _shorten(weights: Weights, step: Array, target: float, divergence: Any) -> Array:
+        """Take back part of a step until it is about as long as the estimate said."""
+        for _ in range(10):
+            measured = divergence()
+            if measured <= OVERSHOOT * target + 1e-6:
+                break
+            kept = max(0.1, sqrt(target / measured)) if measured < np.inf else 0.1
+            weights.add(step * (kept - 1))
+            step = step * kept
+        return step
+
+    def _with_new_curvature(self, probe: Probe) -> dict[str, Any]:
+        """The state, with this batch's curvature blended in and the factors inverted."""
+        noise = probe.fisher()
+        refreshes = self.state.get("refreshes", 0) + 1
+        rate = max(1 - self.settings.decay, 1 / refreshes)
+
+        def blend(old: Any, new: Array) -> Any:
+            return new if old is None else old + rate * (new - old)
+
+        layers = {layer["weight"][0]: layer for layer in self.state.get("layers", [])}
+        by_layer = sorted(noise.taps, key=lambda tap: tap.weight.start)
+        for start, group in groupby(by_layer, key=lambda tap: tap.weight.start):
+            taps = list(group)
+            old = layers.get(start, {})
+            inputs, outputs = _factors(taps, probe.samples)
+            inputs, outputs = blend(old.get("inputs"), inputs), blend(old.get("outputs"), outputs)
+            # The damping is shared between the factors in proportion to their sizes.
+            balance = sqrt((_mean_diagonal(inputs) + 1e-12) / (_mean_diagonal(outputs) + 1e-12))
+            root = sqrt(self.settings.damping)
+            weight, bias = taps[0].weight, taps[0].bias
+            layers[start] = {
+                "weight": [weight.start, weight.stop],
+                "bias": bias and [bias.start, bias.stop],
+                "inputs": inputs,
+                "outputs": outputs,
+                "inputs_inverse": _damped_inverse(inputs, root * balance),
+                "outputs_inverse": _damped_inverse(outputs, root / balance),
+            }
+        state = {**self.state, "refreshes": refreshes, "layers": list(layers.values())}
+        covered = sum(len(layer["inputs"]) * len(layer["outputs"]) for layer in layers.values())
+        if covered < len(noise.gradient):
+            state["diagonal"] = blend(state.get("diagonal"), noise.gradient**2 / probe.samples)
+        return state
+
+    def _precondition(self, state: dict[str, Any], gradient: Array) -> Array:
+        """F⁻¹g. For a layer that is G⁻¹ [∇W, ∇b] A⁻¹."""
+        direction: Array = gradient / (state.get("diagonal", 0.0) + self.settings.damping)
+        for layer in state["layers"]:
+            left, right = layer["outputs_inverse"], layer["inputs_inverse"]
+            weight, bias = slice(*layer["weight"]), layer["bias"] and slice(*layer["bias"])
+            block = gradient[weight].reshape(len(left), -1)
+            if bias:
+                block = np.concatenate((block, gradient[bias, None]), axis=1)
+            block = left.dot(block) if left.ndim == 2 else left[:, None] * block
+            block = block.dot(right) if right.ndim == 2 else block * right
+            if bias:
+                block, direction[bias] = block[:, :-1], block[:, -1]
+            direction[weight] = block.ravel()
+        return direction
+
+
+def _factors(taps: list[LinearTap], samples: int) -> tuple[Array, Array]:
+    """A and G of one layer. G sums over the times that a sample went through the layer."""
+    inputs = np.concatenate([tap.inputs for tap in taps])
+    gradients = np.concatenate([tap.output_gradients for tap in taps])
+    if taps[0].bias:
+        inputs = np.concatenate((inputs, np.ones((len(inputs), 1), np.float32)), axis=1)
+    return _gram(inputs) / len(inputs), _gram(gradients) / (samples * taps[0].share)
+
+
+def _gram(rows: Array) -> Array:
+    is_full = rows.shape[1] <= WIDEST_FULL_FACTOR
+    gram: Array = rows.T.dot(rows) if is_full else np.einsum("ij,ij->j", rows, rows)
+    return gram
+
+
+def _mean_diagonal(factor: Array) -> float:
+    return float(factor.trace() if factor.ndim == 2 else factor.sum()) / len(factor)
+
+
+def _damped_inverse(factor: Array, damping: float) -> Array:
+    damping = max(damping, 1e-4 * _mean_diagonal(factor))  # above float32's rounding error
+    if factor.ndim == 1:
+        return 1 / (factor + damping)
+    inverse: Array = np.linalg.inv(factor + damping * np.eye(len(factor), dtype=np.float32))
+    return inverse

@@ -1,0 +1,105 @@
+"""The convolutional policy."""
+
+from math import prod
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from pgagents.policies.base import BasePolicy, orthogonal
+from pgagents.spaces import ObservationCodec
+from pgagents.spaces.tree import Leaf
+
+SMALLEST_SIDE = 3
+
+
+def _has_channels_last(shape: tuple[int, ...]) -> bool:
+    """Of a picture's outer two axes, the shorter holds the channels."""
+    return len(shape) > 2 and shape[-1] <= shape[-3] and (shape[-1] < shape[-2] or shape[-1] <= 4)
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[-3:-1] if _has_channels_last(shape) else shape[-2:]
+
+
+def find_pictures(codec: ObservationCodec) -> list[Leaf]:
+    """The leaves shaped (H, W), (C, H, W) or (H, W, C), or stacks of the last two."""
+    return [
+        leaf
+        for leaf in codec.leaves
+        if isinstance(leaf.space, spaces.Box)
+        and 2 <= len(leaf.space.shape) <= 4
+        and min(_sides(leaf.space.shape)) >= SMALLEST_SIDE
+    ]
+
+
+class PictureEncoder(nn.Module):
+    """Convolutions over one flattened picture, down to at most 8 by 8 cells."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.shape, self.sides, self.channels_last = shape, _sides(shape), _has_channels_last(shape)
+        self.channels = channels = prod(shape) // prod(self.sides)
+        sides = self.sides
+        stack: list[nn.Module] = []
+        while not stack or max(sides) > 8:
+            stride = 4 if min(sides) >= 48 and not stack else 2 if max(sides) > 8 else 1
+            kernel, width = max(3, 2 * stride - 1), 32 if stack else 16
+            convolution = nn.Conv2d(channels, width, kernel, stride, padding=kernel // 2)
+            stack += [orthogonal(convolution, 2**0.5), nn.ReLU()]
+            channels, sides = width, tuple((side - 1) // stride + 1 for side in sides)
+        self.convolutions = nn.Sequential(*stack, nn.Flatten())
+        self.n_outputs = channels * prod(sides)
+
+    def forward(self, flat: Tensor) -> Tensor:
+        pictures = flat.reshape(-1, *self.shape)
+        if self.channels_last:
+            pictures = pictures.movedim(-1, -3)
+        encoded: Tensor = self.convolutions(pictures.reshape(-1, self.channels, *self.sides))
+        return encoded
+
+
+class Encoder(nn.Module):
+    """Encodes each picture among the features, and passes the rest through."""
+
+    def __init__(self, codec: ObservationCodec) -> None:
+        super().__init__()
+        pictures = {leaf.path for leaf in find_pictures(codec)}
+        self.columns = codec.columns
+        self.parts = nn.ModuleList()
+        self.n_outputs = 0
+        for leaf in codec.leaves:
+            part = PictureEncoder(leaf.space.shape) if leaf.path in pictures else nn.Identity()
+            self.parts.append(part)
+            self.n_outputs += part.n_outputs if isinstance(part, PictureEncoder) else leaf.width
+
+    def forward(self, features: Tensor) -> Tensor:
+        pairs = zip(self.parts, self.columns, strict=True)
+        return torch.cat([part(features[:, columns]) for part, columns in pairs], dim=1)
+
+
+def convolutional(policy: BasePolicy, widths: list[int], output_gain: float) -> nn.Module:
+    """An `Encoder`, then a perceptron of these widths."""
+    encoder = Encoder(policy.observation_codec)
+    return nn.Sequential(encoder, policy.mlp([encoder.n_outputs, *widths], output_gain))
+
+
+class CnnPolicy(BasePolicy):
+    """Two separate convolutional networks, for pictures alone or inside a `Dict` or `Tuple`."""
+
+    default_net_arch = (128,)
+
+    def _pictures(self) -> list[Leaf]:
+        pictures = find_pictures(self.observation_codec)
+        if not pictures:
+            raise ValueError(
+                f'"CnnPolicy" needs a picture (a Box with two sides of {SMALLEST_SIDE} or more), '
+                f'but the observation space is {self.observation_space}. Use "MlpPolicy".'
+            )
+        return pictures
+
+    def build_actor(self) -> nn.Module:
+        return convolutional(self, [*self.actor_widths, self.n_outputs], 0.01)
+
+    def build_critic(self, n_values: int) -> nn.Module:
+        return convolutional(self, [*self.critic_widths, n_values], 0.0)

@@ -1,0 +1,140 @@
+"""An action space's distribution, its masks, and the way from a sample to a legal action."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pgagents.arrays import Array
+from pgagents.errors import EnvDataError
+from pgagents.spaces.distributions import Bernoulli, Categorical, Distribution, Gaussian, Joint
+from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves
+
+ILLEGAL_LOGIT = np.float32(-1e30)  # finite, so that 0 · log 0 comes out as 0
+WIDEST_RANGE = 1e9  # a wider side, such as float32's largest number, stands for "unbounded"
+
+
+class ActionCodec:
+    """Turns a policy's outputs into actions of one space.
+
+    The first `n_outputs` outputs follow the leaves in order: a logit for each choice or bit, and
+    a mean, in the env's units, for each `Box` number. The log σ of each mean comes after them.
+    """
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.space = space
+        self.leaves = leaves(space, "action")
+        self.columns = consecutive_slices([leaf.width for leaf in self.leaves])
+        self.n_outputs: int = self.columns[-1].stop
+        self.centers = np.zeros(self.n_outputs, np.float32)
+        self.half_ranges = np.ones(self.n_outputs, np.float32)
+        self.is_mean = np.zeros(self.n_outputs, bool)
+        self.distribution = self._build_distribution()
+
+        self._places = consecutive_slices([leaf.size for leaf in self.leaves])
+        self._decoders = [leaf_decoder(leaf) for leaf in self.leaves]
+        is_choice = [leaf.is_categorical for leaf in self.leaves]
+        self.mask_columns = np.flatnonzero(np.repeat(is_choice, [x.width for x in self.leaves]))
+        counts = [n for leaf in self.leaves if leaf.is_categorical for n in leaf.counts.tolist()]
+        self._choice_starts = np.cumsum([0, *counts])[:-1]
+
+    def _build_distribution(self) -> Distribution:
+        parts: list[Distribution] = []
+        part_columns = []
+        for leaf, place in zip(self.leaves, self.columns, strict=True):
+            columns = np.arange(place.start, place.stop)
+            if leaf.is_categorical:
+                parts += [Categorical(count) for count in leaf.counts.tolist()]
+                part_columns += np.split(columns, np.cumsum(leaf.counts)[:-1])
+            elif isinstance(leaf.space, spaces.MultiBinary):
+                parts.append(Bernoulli(leaf.size))
+                part_columns.append(columns)
+            else:
+                log_stds = self.n_outputs + self.is_mean.sum() + np.arange(leaf.size)
+                parts.append(Gaussian(leaf.size))
+                part_columns.append(np.concatenate([columns, log_stds]))
+                self.is_mean[place] = True
+                self.centers[place], self.half_ranges[place] = _center_and_half_range(leaf.space)
+        simple = spaces.Discrete | spaces.MultiBinary | spaces.Box
+        return parts[0] if isinstance(self.space, simple) else Joint(parts, part_columns)
+
+    def decode(self, samples: Any) -> Any:
+        """One sample, or a batch, as a new member of the space (or of the batched space)."""
+        if not isinstance(self.distribution, Joint):
+            return self._decoders[0](samples)
+        values = (
+            decode(samples[..., place.start if isinstance(leaf.space, spaces.Discrete) else place])
+            for leaf, decode, place in zip(self.leaves, self._decoders, self._places, strict=True)
+        )
+        return assemble(self.space, values)
+
+    def read_mask(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> Array:
+        """A new boolean array, (*batch_shape, number of choices), with True for legal."""
+        if isinstance(mask, tuple) and np.ndim(mask[0]):  # Gymnasium's form for MultiDiscrete
+            mask = np.concatenate(mask, axis=-1)
+        legal = np.asarray(mask).astype(bool)
+        expected = (*batch_shape, len(self.mask_columns))
+        if legal.shape not in (expected, expected[-1:], (1, *expected)):
+            raise EnvDataError(
+                f"The action mask has shape {legal.shape}, but {self.space} needs {expected}."
+            )
+        return legal if legal.shape == expected else np.resize(legal, expected)
+
+    def is_playable(self, masks: Array) -> Any:
+        """Whether each mask leaves something legal in every choice."""
+        if len(self._choice_starts) == 1:
+            return masks.any(axis=-1)
+        return np.logical_or.reduceat(masks, self._choice_starts, axis=-1).all(axis=-1)
+
+    def require_playable(self, masks: Array) -> Array:
+        if not self.is_playable(masks).all():
+            raise EnvDataError("The action mask is empty: it leaves no legal action.")
+        return masks
+
+    def apply_masks(self, outputs: Array, masks: Array) -> Array:
+        """Outputs under which the illegal actions have probability 0."""
+        if masks.shape[-1] == outputs.shape[-1]:
+            return np.where(masks, outputs, ILLEGAL_LOGIT)
+        masked = outputs.copy()
+        masked[..., self.mask_columns] = self.apply_masks(outputs[..., self.mask_columns], masks)
+        return masked
+
+
+def _center_and_half_range(space: spaces.Box) -> tuple[Array, Array]:
+    """Where exploration starts and how far it reaches: the whole range, or ±1 if there is none."""
+    low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+    has_low, has_high = low > -WIDEST_RANGE, high < WIDEST_RANGE
+    low = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
+    high = np.where(has_high, high, np.maximum(low + 2, 1))
+    return (low + high) / 2, np.where(high > low, (high - low) / 2, 1)
+
+
+def leaf_decoder(leaf: Leaf) -> Callable[[Any], Any]:
+    """The function from a leaf's samples to its legal values."""
+    space = leaf.space
+    shape, dtype = space.shape, space.dtype
+
+    def reshape(values: Any) -> Any:
+        return values if len(shape) == 1 else values.reshape(values.shape[:-1] + shape)
+
+    if isinstance(space, spaces.Discrete):
+        start = int(space.start)
+        return lambda x: (x.astype(np.int64) + start).astype(dtype) if x.ndim else int(x) + start
+    if isinstance(space, spaces.MultiDiscrete):
+        return lambda x: (reshape(x).astype(np.int64) + space.start).astype(dtype)
+    if isinstance(space, spaces.MultiBinary):
+        return lambda x: reshape(x).astype(dtype)
+    low, high = box_limits(space)
+    if dtype.kind == "f":
+        return lambda x: reshape(np.minimum(np.maximum(x, low), high).astype(dtype, copy=False))
+    return lambda x: reshape(np.rint(x).clip(low, high).astype(dtype))
+
+
+def box_limits(space: spaces.Box) -> tuple[Array, Array]:
+    """Flat bounds, as floats that convert to the space's dtype without leaving it."""
+    low, high = space.low.ravel(), space.high.ravel()
+    if low.dtype.kind == "f":
+        largest = np.finfo(low.dtype).max
+        return np.maximum(low, -largest), np.minimum(high, largest)
+    return np.maximum(low.astype(np.float64), -(2**53)), np.minimum(high.astype(np.float64), 2**53)
