@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from pgagents.evaluation import evaluate_policy as evaluate_policy
     from pgagents.policies import BasePolicy as BasePolicy
     from pgagents.policies import register_policy as register_policy
+    from pgagents.tools.comparison import Comparison as Comparison
+    from pgagents.tools.comparison import compare as compare
+    from pgagents.tools.plot import plot_learning_curve as plot_learning_curve
 
 # Names are imported on first use, so that the command line does not wait for torch.
 _HOMES = {
@@ -24,11 +27,14 @@ _HOMES = {
     "BaseAgent": "agents.base",
     "BaseCallback": "callbacks",
     "BasePolicy": "policies",
+    "Comparison": "tools.comparison",
     "DivergenceError": "errors",
     "Episode": "episode",
     "PPO": "agents.ppo",
     "Reinforce": "agents.reinforce",
+    "compare": "tools.comparison",
     "evaluate_policy": "evaluation",
+    "plot_learning_curve": "tools.plot",
     "register_policy": "policies",
 }
 __all__ = list(_HOMES)

@@ -1,0 +1,1 @@
+"""Plots, video, export and comparisons, built on the agents' public interface."""

@@ -1,0 +1,58 @@
+"""A digest of a setting that is the same in every process. Pickles are not."""
+
+import hashlib
+from collections.abc import Mapping
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def fingerprint(value: Any) -> str:
+    """Follows data, weights, and the code and variables of the functions that it is given."""
+    return hashlib.sha256(repr(_describe(value, ())).encode()).hexdigest()[:12]
+
+
+def _describe(value: Any, enclosing: tuple[int, ...]) -> Any:
+    def each(*items: Any) -> list[Any]:
+        return [_describe(item, (*enclosing, id(value))) for item in items]
+
+    if isinstance(value, str | bytes | int | float | None):
+        return value
+    if id(value) in enclosing:
+        return "cycle"
+    if isinstance(value, list | tuple):
+        return each(*value)
+    if isinstance(value, Mapping | set | frozenset):
+        return sorted(map(repr, each(*(value.items() if isinstance(value, Mapping) else value))))
+    if isinstance(value, torch.Tensor):
+        return each(value.detach().cpu().double().numpy(), str(value.dtype), value.requires_grad)
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return value.shape, str(value.dtype), hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, CodeType):
+        return each(value.co_code, value.co_consts, value.co_names)
+    if isinstance(value, FunctionType | type):
+        name = f"{value.__module__}.{value.__qualname__}"
+        is_users = value.__module__ == "__main__" or "<" in name
+        return each(name, *_definition(value)) if is_users else name
+    try:
+        parts = value.__reduce_ex__(4)
+    except TypeError:  # such as a property, which only cloudpickle can carry
+        return type(value).__name__
+    return (
+        parts if isinstance(parts, str) else each(*parts[:3], *(list(p or ()) for p in parts[3:5]))
+    )
+
+
+def _definition(value: FunctionType | type) -> list[Any]:
+    """What a script's or a notebook's own function or class is made of."""
+    if isinstance(value, type):
+        members = vars(value).items()
+        return [{k: v for k, v in members if isinstance(v, FunctionType) or k[0] != "_"}]
+    code = value.__code__
+    variables = [cell.cell_contents for cell in value.__closure__ or ()]
+    used = {name: value.__globals__[name] for name in code.co_names if name in value.__globals__}
+    return [code, value.__defaults__, value.__kwdefaults__, variables, used]
