@@ -63,6 +63,12 @@ def log_softmax(logits: Array) -> Array:
     return log_probs
 
 
+def _finite_log_softmax(logits: Array) -> Array:
+    """For sums over all actions: a logit of −∞, which rules one out, must add 0 and not NaN."""
+    log_probs: Array = np.maximum(log_softmax(logits), -1e30)
+    return log_probs
+
+
 class Categorical(Distribution):
     """π(a) ∝ exp(logit_a)."""
 
@@ -94,18 +100,18 @@ class Categorical(Distribution):
         return score
 
     def entropy(self, outputs: Array) -> Any:
-        log_probs = log_softmax(outputs)
+        log_probs = _finite_log_softmax(outputs)
         return -(np.exp(log_probs) * log_probs).sum(axis=1)
 
     def entropy_gradient(self, outputs: Array) -> Any:
-        log_probs = log_softmax(outputs)
+        log_probs = _finite_log_softmax(outputs)
         probabilities = np.exp(log_probs)
         terms = probabilities * log_probs
         return probabilities * terms.sum(axis=1, keepdims=True) - terms
 
     def kl(self, old: Array, new: Array) -> Any:
-        log_probs = log_softmax(old)
-        return (np.exp(log_probs) * (log_probs - log_softmax(new))).sum(axis=1)
+        log_probs = _finite_log_softmax(old)
+        return (np.exp(log_probs) * (log_probs - _finite_log_softmax(new))).sum(axis=1)
 
     @staticmethod
     def _index(actions: Array) -> tuple[Array, Array]:
