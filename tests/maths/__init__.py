@@ -1,0 +1,1 @@
+"""Tests that the maths is right."""

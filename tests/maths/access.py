@@ -1,0 +1,37 @@
+"""The only place where these tests reach past an agent's public interface."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils import parameters_to_vector
+
+from pgagents.envs import Observed
+
+
+def flat(module: nn.Module) -> np.ndarray:
+    """A copy of all weights, end to end."""
+    return parameters_to_vector(module.parameters()).detach().numpy().astype(np.float64)
+
+
+def assign(module: nn.Module, values) -> None:
+    """The reverse of `flat`, in place."""
+    rest = torch.tensor(np.ravel(values))
+    for parameter in module.parameters():
+        parameter.data.copy_(rest[: parameter.numel()].view(parameter.shape))
+        rest = rest[parameter.numel() :]
+    assert not len(rest)
+
+
+def randomize(module: nn.Module, seed: int = 0, scale: float = 0.5) -> nn.Module:
+    """Weights that hide no fault, as the zeros of a fresh layer would."""
+    assign(module, np.random.default_rng(seed).normal(0, scale, len(flat(module))))
+    return module
+
+
+def rescale_critic(agent, targets: np.ndarray) -> None:
+    agent._critic.rescale(targets)
+
+
+def regress_critic(agent, observations: np.ndarray, targets: np.ndarray) -> None:
+    unused = np.zeros((len(observations), 0), np.float32)
+    agent._critic.regress(Observed(observations, unused, unused), targets)
