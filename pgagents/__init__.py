@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from pgagents.policies import register_policy as register_policy
     from pgagents.tools.comparison import Comparison as Comparison
     from pgagents.tools.comparison import compare as compare
+    from pgagents.tools.export import export_onnx as export_onnx
     from pgagents.tools.plot import plot_learning_curve as plot_learning_curve
+    from pgagents.tools.ray_env import RayVectorEnv as RayVectorEnv
+    from pgagents.tools.ray_env import RemoteEnvError as RemoteEnvError
+    from pgagents.tools.video import record_video as record_video
 
 # Names are imported on first use, so that the command line does not wait for torch.
 _HOMES = {
@@ -31,10 +35,14 @@ _HOMES = {
     "DivergenceError": "errors",
     "Episode": "episode",
     "PPO": "agents.ppo",
+    "RayVectorEnv": "tools.ray_env",
     "Reinforce": "agents.reinforce",
+    "RemoteEnvError": "tools.ray_env",
     "compare": "tools.comparison",
     "evaluate_policy": "evaluation",
+    "export_onnx": "tools.export",
     "plot_learning_curve": "tools.plot",
+    "record_video": "tools.video",
     "register_policy": "policies",
 }
 __all__ = list(_HOMES)

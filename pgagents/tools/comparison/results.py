@@ -90,7 +90,8 @@ class Comparison:
             for label, runs in self._finished().items()
         }
         drawable = {label: group for label, group in histories.items() if group}
-        return plot_learning_curve(drawable, path, **{"threshold": self.reward_threshold} | options)
+        options.setdefault("threshold", self.reward_threshold)
+        return plot_learning_curve(drawable, path, **options)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the table. A label that a spreadsheet would run gets an apostrophe in front."""

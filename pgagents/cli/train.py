@@ -1,0 +1,156 @@
+"""`pgagents train`."""
+
+import shlex
+import signal
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from time import monotonic
+from typing import Any
+
+from pgagents import BaseAgent, checks
+from pgagents.agents.progress import DEFAULT_TIMESTEPS
+from pgagents.callbacks import BaseCallback, CSVLogger, StopTrainingOnRewardThreshold
+from pgagents.cli.run_folder import RunFolder, Settings, default_folder
+from pgagents.cli.values import agent_options, env_maker, read_pairs
+from pgagents.episode import WINDOW
+from pgagents.tools.agent_names import DEFAULT_AGENT, DEFAULT_POLICY, find_agent, full_agent_name
+
+AUTOSAVE_SECONDS = 60
+
+
+def run(args: Namespace) -> None:
+    folder = RunFolder(args.out or default_folder(args.env))
+    agent, settings = (_resume if args.resume else _start)(args, folder)
+    with closing(agent):
+        _set_goals(args, agent, settings)
+        episodes = _left(settings.stop_at_episode, agent.num_episodes)
+        timesteps = _left(settings.stop_at_timestep, agent.num_timesteps)
+        if 0 in (episodes, timesteps):
+            print(f"{folder.path} has used its budget. Add --episodes or --timesteps for more.")
+            return
+        callbacks = [_Recorder(folder, settings, args.overwrite), CSVLogger(folder.episodes)]
+        if settings.stop_at_return is not None:
+            callbacks.append(StopTrainingOnRewardThreshold(settings.stop_at_return))
+        try:
+            with _handling(signal.default_int_handler, signal.SIGTERM):
+                agent.learn(episodes, total_timesteps=timesteps, callback=callbacks)
+        except KeyboardInterrupt:
+            print(f"Interrupted. {_progress(agent, settings)}")
+            command = ["pgagents", "train", args.env, "--resume"]
+            command += ["--out", str(args.out)] if args.out else []
+            print(f"Saved in {folder.path}. To go on: {shlex.join(command)}")
+            raise
+        print(f"{_progress(agent, settings)}\nSaved in {folder.path}")
+
+
+def _start(args: Namespace, folder: RunFolder) -> tuple[BaseAgent[Any], Settings]:
+    if folder.holds_a_run and not args.overwrite:
+        raise FileExistsError(
+            f"{folder.path} already holds a run. Add --resume to go on with it, --overwrite to "
+            "replace it, or --out FOLDER for a new one."
+        )
+    settings = Settings(
+        args.env,
+        full_agent_name(args.agent or DEFAULT_AGENT),
+        args.policy or DEFAULT_POLICY,
+        read_pairs(args.env_set),
+        _given_options(args),
+    )
+    env, options = env_maker(args.env, settings.env_kwargs), agent_options(settings.options)
+    return find_agent(settings.agent)(settings.policy, env, **options), settings
+
+
+def _resume(args: Namespace, folder: RunFolder) -> tuple[BaseAgent[Any], Settings]:
+    if not folder.model.exists():
+        raise FileNotFoundError(f"There is no run to resume in {folder.path}.")
+    settings, options = folder.read_settings(), _given_options(args)
+    for name, given, saved in (
+        ("env", args.env, settings.env),
+        ("agent", args.agent and full_agent_name(args.agent), settings.agent),
+        ("policy", args.policy, settings.policy),
+        ("seed", options.get("seed"), settings.options.get("seed")),
+    ):
+        if given not in (None, saved):
+            raise ValueError(f"The run in {folder.path} has {name} {saved}, not {given}.")
+    settings.env_kwargs |= read_pairs(args.env_set)
+    settings.options |= options
+    env = env_maker(args.env, settings.env_kwargs)
+    changes = agent_options(settings.options)
+    return BaseAgent.load(folder.model, env, custom_objects=changes), settings
+
+
+def _given_options(args: Namespace) -> dict[str, Any]:
+    return read_pairs(args.set) | ({} if args.seed is None else {"seed": args.seed})
+
+
+def _set_goals(args: Namespace, agent: BaseAgent[Any], settings: Settings) -> None:
+    """A new budget counts from now. Without one, a resumed run keeps the goals that it had."""
+    settings.reward_threshold = agent.reward_threshold
+    if args.episodes or args.timesteps:
+        settings.stop_at_episode = args.episodes and agent.num_episodes + args.episodes
+        settings.stop_at_timestep = args.timesteps and agent.num_timesteps + args.timesteps
+        settings.stop_at_return = None
+    if args.until_solved is not None:
+        goal = agent.reward_threshold if args.until_solved is True else args.until_solved
+        if goal is None:
+            raise ValueError(f"{args.env} states no threshold. Give one: --until-solved RETURN.")
+        settings.stop_at_return = checks.number("--until-solved", goal)
+        if settings.stop_at_episode is None and settings.stop_at_timestep is None:
+            # With no budget, learn() would stop at the env's threshold even if the goal is higher.
+            settings.stop_at_timestep = agent.num_timesteps + DEFAULT_TIMESTEPS
+
+
+def _left(goal: int | None, done: int) -> int | None:
+    return None if goal is None else max(0, goal - done)
+
+
+def _progress(agent: BaseAgent[Any], settings: Settings) -> str:
+    text = f"{settings.agent} on {settings.env}: {agent.num_episodes:,} episodes"
+    text += f", {agent.num_timesteps:,} steps."
+    if recent := [episode.reward for episode in agent.history[-WINDOW:]]:
+        mean, threshold = sum(recent) / len(recent), settings.reward_threshold
+        text += f" Mean return of the last {len(recent)}: {mean:.5g}"
+        if threshold is not None:
+            is_solved = len(recent) == WINDOW and mean >= threshold
+            text += f" ({'solved' if is_solved else 'not solved'}: the threshold is {threshold:g})"
+        text += "."
+    return text
+
+
+class _Recorder(BaseCallback):
+    """Keeps the run folder current. It touches nothing until training has really begun, so a
+    command that is refused leaves an earlier run whole.
+    """
+
+    def __init__(self, folder: RunFolder, settings: Settings, overwrite: bool) -> None:
+        self._folder, self._settings, self._overwrite = folder, settings, overwrite
+
+    def _on_training_start(self) -> None:
+        if self._overwrite:
+            self._folder.clear()
+        self._folder.write_settings(self._settings)
+        if backup := self._folder.match_episodes(self.model.history):
+            print(f"{self._folder.episodes} differed from the saved agent; kept as {backup.name}.")
+        self._save()
+
+    def _on_rollout_start(self) -> None:
+        if monotonic() - self._saved_at > AUTOSAVE_SECONDS:
+            self._save()
+
+    def _on_training_end(self) -> None:
+        with _handling(signal.SIG_IGN, signal.SIGINT):  # a second Ctrl-C must not cost the run
+            self._save()
+
+    def _save(self) -> None:
+        self.model.save(self._folder.model)
+        self._saved_at = monotonic()
+
+
+@contextmanager
+def _handling(handler: Any, number: signal.Signals) -> Iterator[None]:
+    before = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, before)

@@ -1,0 +1,64 @@
+"""From the text of `NAME=VALUE` arguments to an agent's options and an env."""
+
+import ast
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import torch
+
+from pgagents import checks
+from pgagents.tools.portable_env import EnvMaker
+
+CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
+
+
+def read_pairs(pairs: Iterable[str]) -> dict[str, Any]:
+    """Values are Python literals, or else text. A later pair replaces an earlier one."""
+    values = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name.strip() and equals):
+            raise ValueError(f"Expected NAME=VALUE, such as gamma=0.98, not {pair!r}.")
+        values[name.strip().replace("-", "_")] = _read_value(text.strip())
+    return values
+
+
+def _read_value(text: str) -> Any:
+    if text.lower() in CONSTANTS:
+        return CONSTANTS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def agent_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Gathers the `policy_kwargs.NAME` entries, and finds the activation by its name."""
+    prefix = "policy_kwargs."
+    options = {name: value for name, value in values.items() if not name.startswith(prefix)}
+    given = options.pop("policy_kwargs", {})
+    if not isinstance(given, dict):
+        raise TypeError(f"policy_kwargs must be a dict, not {given!r}.")
+    kwargs = given | {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)}
+    if "activation_fn" in kwargs:
+        known = torch.nn.modules.activation.__all__
+        name = checks.choice("activation_fn", kwargs["activation_fn"], known)
+        kwargs["activation_fn"] = getattr(torch.nn, name)
+    return options | {"policy_kwargs": kwargs} if kwargs else options
+
+
+def env_maker(env_id: str, kwargs: Mapping[str, Any]) -> EnvMaker:
+    if ":" in env_id and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # an installed command does not look here by itself
+    return partial(_make, env_id, dict(kwargs))
+
+
+def _make(env_id: str, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
+    try:
+        return gym.make(env_id, **kwargs)
+    except gym.error.Error as error:
+        raise ValueError(f"Cannot make the env {env_id!r}: {error}") from error
