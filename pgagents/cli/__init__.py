@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename2 or error.filename}: {error.strerror}"
-    if isinstance(error, SELF_EXPLAINING):
+    if isinstance(error, SELF_EXPLAINING) or type(error).__module__ == "gymnasium.error":
         return str(error)
     return f"{type(error).__name__}: {error} (--traceback shows where)"
 

@@ -76,6 +76,10 @@ def _add_training(parser: ArgumentParser) -> None:
 
 def _add_saved_agent(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=_path, metavar="RUN", help="a run folder or a saved agent")
+    _add_trusted(parser)
+
+
+def _add_trusted(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trusted", action="store_true", help="unpickle objects in the file; this can run any code"
     )
@@ -140,6 +144,7 @@ def _plot(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--threshold", type=float, metavar="RETURN", help="default: the env's")
     parser.add_argument("--title", help="default: the env's id")
+    _add_trusted(parser)
 
 
 def _compare(parser: ArgumentParser) -> None:

@@ -14,7 +14,7 @@ def run(args: Namespace) -> None:
     folders = []
     for text in args.runs:
         label, path = _label_and_path(text, is_alone=len(args.runs) == 1)
-        groups[label].append(_source(path))
+        groups[label].append(_source(path, args.trusted))
         folders += [RunFolder(path)] if path.is_dir() else []
     settings = [folder.read_settings() for folder in folders if folder.settings.exists()]
     envs = {(run.env, run.reward_threshold) for run in settings}
@@ -40,9 +40,9 @@ def _label_and_path(text: str, is_alone: bool) -> tuple[str, Path]:
     return label, Path(name).expanduser()
 
 
-def _source(path: Path) -> Any:
+def _source(path: Path, trusted: bool) -> Any:
     if path.suffix == ".zip":
         from pgagents.cli.saved import load_agent  # only this form of a run needs torch
 
-        return load_agent(path)
+        return load_agent(path, trusted)
     return RunFolder(path).episodes if path.is_dir() else path

@@ -39,15 +39,22 @@ class RunFolder:
         self.model = path / "model.zip"
         self.episodes = path / "episodes.csv"
         self.settings = path / "settings.json"
+        self._files = self.model, self.episodes, self.settings
 
     @property
     def holds_a_run(self) -> bool:
-        return any(file.exists() for file in (self.model, self.episodes, self.settings))
+        return any(file.exists() for file in self._files)
 
-    def clear(self) -> None:
-        """Remove the run's own files, and no others."""
-        for file in (self.model, self.episodes, self.settings):
-            file.unlink(missing_ok=True)
+    def snapshot(self) -> dict[Path, bytes]:
+        return {file: file.read_bytes() for file in self._files if file.exists()}
+
+    def restore(self, snapshot: dict[Path, bytes]) -> None:
+        for path in self._files:
+            if path in snapshot:
+                with replacing(path) as file:
+                    file.write(snapshot[path])
+            else:
+                path.unlink(missing_ok=True)
 
     def read_settings(self) -> Settings:
         try:

@@ -1,5 +1,6 @@
 """The saved agent that a command names, and the env to play it in."""
 
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pgagents import BaseAgent
 from pgagents.cli.run_folder import RunFolder
 from pgagents.cli.values import env_maker, read_pairs
+from pgagents.errors import CheckpointError
 from pgagents.tools.portable_env import EnvMaker
 
 
@@ -15,7 +17,11 @@ def model_path(run: Path) -> Path:
 
 
 def load_agent(run: Path, trusted: bool = False) -> BaseAgent[Any]:
-    return BaseAgent.load(model_path(run), trusted=trusted)
+    try:
+        return BaseAgent.load(model_path(run), trusted=trusted)
+    except CheckpointError as error:  # its advice is worded for Python
+        advice = re.sub(r"Either pass .* trusted=True", "To allow it, add --trusted", str(error))
+        raise CheckpointError(advice) from error
 
 
 def chosen_env(args: Namespace, agent: BaseAgent[Any], **kwargs: Any) -> EnvMaker | None:

@@ -119,16 +119,15 @@ def _progress(agent: BaseAgent[Any], settings: Settings) -> str:
 
 
 class _Recorder(BaseCallback):
-    """Keeps the run folder current. It touches nothing until training has really begun, so a
-    command that is refused leaves an earlier run whole.
-    """
+    """Keeps the run folder current. If not one step succeeds, it puts back what was there."""
 
     def __init__(self, folder: RunFolder, settings: Settings, overwrite: bool) -> None:
         self._folder, self._settings, self._overwrite = folder, settings, overwrite
 
     def _on_training_start(self) -> None:
+        self._before, self._first_step = self._folder.snapshot(), self.num_timesteps
         if self._overwrite:
-            self._folder.clear()
+            self._folder.episodes.unlink(missing_ok=True)
         self._folder.write_settings(self._settings)
         if backup := self._folder.match_episodes(self.model.history):
             print(f"{self._folder.episodes} differed from the saved agent; kept as {backup.name}.")
@@ -140,7 +139,10 @@ class _Recorder(BaseCallback):
 
     def _on_training_end(self) -> None:
         with _handling(signal.SIG_IGN, signal.SIGINT):  # a second Ctrl-C must not cost the run
-            self._save()
+            if self.num_timesteps > self._first_step:
+                self._save()
+            else:
+                self._folder.restore(self._before)
 
     def _save(self) -> None:
         self.model.save(self._folder.model)

@@ -54,11 +54,4 @@ def agent_options(values: Mapping[str, Any]) -> dict[str, Any]:
 def env_maker(env_id: str, kwargs: Mapping[str, Any]) -> EnvMaker:
     if ":" in env_id and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # an installed command does not look here by itself
-    return partial(_make, env_id, dict(kwargs))
-
-
-def _make(env_id: str, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
-    try:
-        return gym.make(env_id, **kwargs)
-    except gym.error.Error as error:
-        raise ValueError(f"Cannot make the env {env_id!r}: {error}") from error
+    return partial(gym.make, env_id, **kwargs)

@@ -33,7 +33,7 @@ def read_episodes(path: Path) -> dict[str, Array]:
         rows = list(_rows(lines, header_line, delimiter))
         if not rows:
             raise ValueError("it has no episodes yet")
-        return _in_order(_numbers(rows, delimiter), path)
+        return _in_order(_numbers(_without_empty_columns(rows), delimiter), path)
     except (ValueError, csv.Error) as error:
         raise ValueError(f"Cannot read {path}: {error}.") from None
 
@@ -61,7 +61,7 @@ def _rows(lines: list[str], header_line: int, delimiter: str) -> Iterator[Row]:
     for raw in reader:
         line, cells = header_line + reader.line_num, [cell.strip() for cell in raw]
         first = next(filter(None, cells), "")
-        if not first or first.startswith("#") or SUMMARY_ROW.fullmatch(first.rstrip(":")):
+        if not first or first.startswith("# ") or SUMMARY_ROW.fullmatch(first.rstrip(":")):
             continue
         if _column_names(cells) == names:
             continue
@@ -71,6 +71,11 @@ def _rows(lines: list[str], header_line: int, delimiter: str) -> Iterator[Row]:
         known = {name: cell for name, cell in zip(names, cells, strict=False) if name}
         if any(known.values()):
             yield line, known
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    kept = [name for name in rows[0][1] if name == "reward" or any(row[1][name] for row in rows)]
+    return [(line, {name: cells[name] for name in kept}) for line, cells in rows]
 
 
 def _numbers(rows: list[Row], delimiter: str) -> dict[str, Array]:
