@@ -126,17 +126,18 @@ def test_a_wrong_critic_biases_one_step_errors_but_not_full_traces():
 
 
 def test_each_refinement_cuts_the_variance():
-    trajectory, to_go, baseline, critic = (
+    trajectory, to_go, baseline, v_critic, q_critic = (
         episode_moments(agent_class, options | {"gamma": 1.0})[1]
         for agent_class, options in [
             (Reinforce, {"returns": "trajectory"}),
             (Reinforce, {}),
             (Reinforce, {"baseline": "value"}),
             (ActorCritic, {}),
+            (ActorCritic, {"critic": "q"}),
         ]
     )
     assert trajectory > to_go > 5 * baseline
-    assert baseline > critic
+    assert baseline > v_critic > q_critic
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,14 @@ def test_the_gradient_flows_back_through_each_whole_episode(agent_class, options
     assert_allclose(flat(agent.policy.actor) - flat(actor), gradient, atol=1e-5)
 
 
+def test_ppos_shuffled_minibatches_see_the_states_that_were_played():
+    options = {"n_steps": 100, "batch_size": 7, "n_epochs": 1, "learning_rate": 0}
+    agent = PPO("MlpLstmPolicy", Cue(delay=40), target_kl=1e-6, **PLAIN, **SMALL, **options)
+    randomize(agent.policy.actor, scale=1)
+    metrics = agent.learn(total_timesteps=200).logger.name_to_value
+    assert metrics["train/approx_kl"] == pytest.approx(0, abs=1e-7)
+
+
 @pytest.mark.parametrize("agent_class", [Reinforce, ActorCritic, PPO])
 def test_only_memory_learns_a_cue_that_comes_eight_steps_before_the_choice(agent_class):
     def score(agent):
@@ -127,3 +135,15 @@ def test_only_memory_learns_a_cue_that_comes_eight_steps_before_the_choice(agent
     assert score(recurrent) > 0.9
     forgetful = agent_class("MlpPolicy", Cue(), seed=0)
     assert 0.38 < score(forgetful.learn(total_timesteps=recurrent.num_timesteps)) < 0.62
+
+
+@pytest.mark.parametrize("wait", [28, 60])
+def test_no_fixed_cut_hides_a_cue_from_the_gradient(wait):
+    """Sequences that always began at the same times would never link this cue to its choice."""
+    rate = {"learning_rate": 1, "baseline": None, "episodes_per_update": 1}
+    agent = Reinforce("MlpLstmPolicy", Cue(wait=wait), gamma=0, **rate, **PLAIN, **SMALL)
+    # At γ = 0 only the choice has a weight, and only through time can it reach the cue's column.
+    gates = next(randomize(agent.policy.actor).parameters())
+    before = gates[:, 0].clone()
+    agent.learn(16)
+    assert (gates[:, 0] != before).any()

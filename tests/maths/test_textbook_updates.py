@@ -10,7 +10,7 @@ from gymnasium.vector import SyncVectorEnv
 from numpy.testing import assert_allclose
 from torch import distributions, nn
 
-from pgagents import ActorCritic, Reinforce
+from pgagents import PPO, ActorCritic, Reinforce
 from tests.maths.access import assign, flat, randomize
 from tests.maths.toy_envs import Bandit, Drift, Recorded, Script
 
@@ -237,6 +237,24 @@ def test_one_update_of_a_table_in_numbers():
     assert_allclose(table[taken, [0, 1, 2]], [0.1375, 0.175, 0.15], rtol=1e-6)
     assert_allclose(table[1 - taken, [0, 1, 2]], [-0.1375, -0.175, -0.15], rtol=1e-6)
     assert not table[:, 3].any()
+
+
+def test_a_mask_takes_its_action_out_of_the_softmax():
+    env = Recorded(Bandit(spaces.Discrete(3), pay=lambda action: 4.0))
+    env.action_masks = lambda: [True, False, True]
+    agent = Reinforce.textbook("LinearPolicy", env, learning_rate=1, use_action_masks=True, seed=0)
+    agent.learn(1)
+    expected = 4 * (np.eye(3)[env.steps[0].action] - [0.5, 0, 0.5])
+    assert_allclose(flat(agent.policy.actor), expected, atol=1e-6)
+
+
+def test_each_epoch_of_ppo_uses_each_step_once():
+    """Each visit moves a table's value half of the way to its target."""
+    rewards = np.arange(1.0, 13)
+    batches = {"n_steps": 12, "batch_size": 4, "n_epochs": 3}
+    step = {"optimizer": "sgd", "learning_rate": 2, "vf_coef": 0.5}
+    agent = PPO("LinearPolicy", Script(rewards), gamma=0, seed=0, **batches, **step).learn(1)
+    assert_allclose(agent.value(np.arange(12)), rewards * 7 / 8, rtol=1e-6)
 
 
 def test_a_linear_softmax_over_the_users_features():

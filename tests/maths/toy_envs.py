@@ -112,13 +112,13 @@ class Drift(gym.Env):
 
 
 class Cue(gym.Env):
-    """Shows ±1, then nothing. The choice made `delay` steps later pays 1 if it matches."""
+    """Shows ±1 once, at time `wait`. The choice `delay` steps later pays 1 if it matches."""
 
     observation_space = spaces.Box(-1, 1, (2,))
     action_space = spaces.Discrete(2)
 
-    def __init__(self, delay: int = 8) -> None:
-        self._delay = delay
+    def __init__(self, delay: int = 8, wait: int = 0) -> None:
+        self._cue_time, self._choice_time = wait, wait + delay
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -126,10 +126,10 @@ class Cue(gym.Env):
         return self._observe(), {}
 
     def step(self, action):
-        is_choice = self._time == self._delay
+        is_choice = self._time == self._choice_time
         self._time += 1
         return self._observe(), float(is_choice and action == self._cue), is_choice, False, {}
 
     def _observe(self):
-        cue = 2 * self._cue - 1 if self._time == 0 else 0
-        return np.array([cue, self._time == self._delay], np.float32)
+        cue = 2 * self._cue - 1 if self._time == self._cue_time else 0
+        return np.array([cue, self._time == self._choice_time], np.float32)
