@@ -9,7 +9,7 @@ from gymnasium import spaces
 from pgagents.arrays import Array
 from pgagents.errors import EnvDataError
 from pgagents.spaces.distributions import Bernoulli, Categorical, Distribution, Gaussian, Joint
-from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves
+from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves, to_numpy
 
 ILLEGAL_LOGIT = np.float32(-1e30)  # finite, so that 0 · log 0 comes out as 0
 WIDEST_RANGE = 1e9  # a wider side, such as float32's largest number, stands for "unbounded"
@@ -32,12 +32,15 @@ class ActionCodec:
         self.is_mean = np.zeros(self.n_outputs, bool)
         self.distribution = self._build_distribution()
 
-        self._places = consecutive_slices([leaf.size for leaf in self.leaves])
-        self._decoders = [leaf_decoder(leaf) for leaf in self.leaves]
+        self.decode = self._build_decoder()
+        """One sample, or a batch, as a new member of the space (or of the batched space)."""
         is_choice = [leaf.is_categorical for leaf in self.leaves]
         self.mask_columns = np.flatnonzero(np.repeat(is_choice, [x.width for x in self.leaves]))
         counts = [n for leaf in self.leaves if leaf.is_categorical for n in leaf.counts.tolist()]
         self._choice_starts = np.cumsum([0, *counts])[:-1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.space,)  # its closures cannot be pickled
 
     def _build_distribution(self) -> Distribution:
         parts: list[Distribution] = []
@@ -59,21 +62,29 @@ class ActionCodec:
         simple = spaces.Discrete | spaces.MultiBinary | spaces.Box
         return parts[0] if isinstance(self.space, simple) else Joint(parts, part_columns)
 
-    def decode(self, samples: Any) -> Any:
-        """One sample, or a batch, as a new member of the space (or of the batched space)."""
-        if not isinstance(self.distribution, Joint):
-            return self._decoders[0](samples)
-        values = (
-            decode(samples[..., place.start if isinstance(leaf.space, spaces.Discrete) else place])
-            for leaf, decode, place in zip(self.leaves, self._decoders, self._places, strict=True)
-        )
-        return assemble(self.space, values)
+    def _build_decoder(self) -> Callable[[Any], Any]:
+        decoders = [leaf_decoder(leaf) for leaf in self.leaves]
+        if not self.leaves[0].path:
+            return decoders[0]
+        slices = consecutive_slices([leaf.size for leaf in self.leaves])
+        places = [
+            (..., place.start if isinstance(leaf.space, spaces.Discrete) else place)
+            for leaf, place in zip(self.leaves, slices, strict=True)
+        ]
+        parts, space = list(zip(decoders, places, strict=True)), self.space
+        return lambda x: assemble(space, iter([decode(x[place]) for decode, place in parts]))
 
     def read_mask(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> Array:
         """A new boolean array, (*batch_shape, number of choices), with True for legal."""
-        if isinstance(mask, tuple) and np.ndim(mask[0]):  # Gymnasium's form for MultiDiscrete
+        if isinstance(mask, tuple) and self._has_part_for_each_choice(mask):
             mask = np.concatenate(mask, axis=-1)
-        legal = np.asarray(mask).astype(bool)
+        values = mask if type(mask) is np.ndarray else to_numpy(mask)
+        legal = values.astype(bool)
+        # Indices, or the 0 and -inf that are added to logits, would be silently misread.
+        if values.dtype.itemsize > 1 and (legal != values).any():
+            raise EnvDataError(
+                f"An action mask must hold 1 for each legal action and 0 for the rest: {values}."
+            )
         expected = (*batch_shape, len(self.mask_columns))
         if legal.shape not in (expected, expected[-1:], (1, *expected)):
             raise EnvDataError(
@@ -81,10 +92,14 @@ class ActionCodec:
             )
         return legal if legal.shape == expected else np.resize(legal, expected)
 
+    def _has_part_for_each_choice(self, mask: tuple[Any, ...]) -> bool:
+        """Gymnasium's form for `MultiDiscrete`; a tuple can also hold a whole mask for each env."""
+        return len(mask) > 0 and np.shape(mask[0])[-1:] not in ((), self.mask_columns.shape)
+
     def is_playable(self, masks: Array) -> Any:
         """Whether each mask leaves something legal in every choice."""
         if len(self._choice_starts) == 1:
-            return masks.any(axis=-1)
+            return masks[masks.argmax()] if masks.ndim == 1 else masks.any(axis=-1)
         return np.logical_or.reduceat(masks, self._choice_starts, axis=-1).all(axis=-1)
 
     def require_playable(self, masks: Array) -> Array:
@@ -135,6 +150,6 @@ def box_limits(space: spaces.Box) -> tuple[Array, Array]:
     """Flat bounds, as floats that convert to the space's dtype without leaving it."""
     low, high = space.low.ravel(), space.high.ravel()
     if low.dtype.kind == "f":
-        largest = np.finfo(low.dtype).max
+        largest = np.finfo(low.dtype.name).max
         return np.maximum(low, -largest), np.minimum(high, largest)
     return np.maximum(low.astype(np.float64), -(2**53)), np.minimum(high.astype(np.float64), 2**53)

@@ -1,6 +1,7 @@
 """Observations as compact rows, for storing, and as features, for networks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from gymnasium import spaces
 
 from pgagents.arrays import Array, all_finite
 from pgagents.errors import EnvDataError
-from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves
+from pgagents.spaces.shortcuts import quick_packer
+from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves, to_numpy
 
 
 def holds_bytes(leaf: Leaf) -> bool:
@@ -32,16 +34,23 @@ class ObservationCodec:
         self.n_features: int = self.columns[-1].stop
         self._is_grid = [holds_bytes(leaf) for leaf in self.leaves]
         self._has_grids = any(self._is_grid)
+        self._is_tuple = isinstance(space, spaces.Tuple)
         self._rows_are_features = not self._has_grids and not any(
             leaf.is_categorical for leaf in self.leaves
         )
         self._first_columns = [
-            columns.start + np.cumsum(leaf.counts) - leaf.counts if leaf.is_categorical else None
+            columns.start + leaf.offsets if leaf.is_categorical else None
             for leaf, columns in zip(self.leaves, self.columns, strict=True)
         ]
         self._layout = self._lay_out_rows()
         self._number_bytes = 4 * sum(leaf.size for leaf in self.leaves if not holds_bytes(leaf))
-        self._shortcuts = [self._shortcut(index) for index in range(len(self.leaves))]
+        self._is_one_hot = all(leaf.is_categorical for leaf in self.leaves)
+        self._pack_quickly = (
+            (lambda _: None) if self._has_grids else quick_packer(self.leaves, self.columns)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.space,)  # its closures cannot be pickled
 
     def _lay_out_rows(self) -> list[tuple[bool, bool, slice, slice]]:
         """For each leaf: grid?, categorical?, its place in the row's part, its feature columns."""
@@ -55,12 +64,8 @@ class ObservationCodec:
 
     def pack(self, observation: Any) -> Array:
         """One observation as a new row."""
-        try:
-            if len(self._shortcuts) == 1 and not self._has_grids:
-                return self._shortcuts[0](observation)
-            return self._join([read(observation) for read in self._shortcuts])
-        except (LookupError, TypeError):
-            return self.pack_batch(observation, ())  # which says what is wrong
+        row = self._pack_quickly(observation)
+        return self.pack_batch(observation, ()) if row is None else row
 
     def pack_batch(self, observations: Any, batch_shape: tuple[int, ...]) -> Array:
         """Observations whose leaves all have `batch_shape` in front, as new rows."""
@@ -77,13 +82,35 @@ class ObservationCodec:
                 "Got the (observation, info) pair that env.reset() returns. "
                 "Unpack it: obs, info = env.reset()"
             )
-        if isinstance(observations, list) and isinstance(self.space, spaces.Dict):
-            return np.stack([self.pack(observation) for observation in observations])
+        if self._is_list_of_members(observations):
+            return np.stack([self.pack_any(observation) for observation in observations])
+        if self._is_tuple and not self._has_one_item_each(observations):
+            raise EnvDataError(f"{observations!r:.200} is not a member of {self.space}.")
+        row = self._pack_quickly(observations)
+        if row is not None:
+            return row
         first = self.leaves[0]
         shape = self._numbers(first, observations).shape
-        if len(shape) == len(first.space.shape) + 1 and shape[1:] == first.space.shape:
-            return self.pack_batch(observations, shape[:1])
-        return self.pack(observations)
+        is_batch = len(shape) == len(first.space.shape) + 1 and shape[1:] == first.space.shape
+        return self.pack_batch(observations, shape[:1] if is_batch else ())
+
+    def _has_one_item_each(self, value: Any) -> bool:
+        is_sequence = isinstance(value, (tuple, list)) or np.ndim(value) > 0
+        return is_sequence and len(value) == len(self.space)  # type: ignore[arg-type]
+
+    def _is_list_of_members(self, value: Any) -> bool:
+        """Gymnasium nests a batch like the space, but users also put whole members in a list."""
+        if self.space.shape is not None or not isinstance(value, (list, np.ndarray)):
+            return False
+        if not self._is_tuple:
+            return isinstance(value, list) and len(value) > 0
+        if getattr(value, "ndim", 1) == 0 or not len(value):
+            return False
+        if self._has_one_item_each(value):
+            with suppress(EnvDataError):
+                self.pack(value)
+                return False
+        return all(map(self._has_one_item_each, value))
 
     def _is_reset_pair(self, value: Any) -> bool:
         if not (isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], Mapping)):
@@ -97,6 +124,13 @@ class ObservationCodec:
         """Rows (..., row width) as float32 features (..., n_features)."""
         if self._rows_are_features:
             return rows
+        if self._has_grids and not self._number_bytes:
+            return rows.astype(np.float32)
+        if self._is_one_hot and rows.ndim == 1 and len(rows) < 8:
+            features = np.zeros(self.n_features, np.float32)
+            for column in rows.tolist():
+                features[int(column)] = 1.0
+            return features
         numbers = grids = rows
         if self._has_grids:
             numbers = rows[..., : self._number_bytes].copy().view(np.float32)
@@ -144,34 +178,6 @@ class ObservationCodec:
             parts += [part for part, is_grid in pairs if is_grid]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
-    def _shortcut(self, index: int) -> Callable[[Any], Array]:
-        """A quick reader for a leaf's usual form. It hands all else to `_read`."""
-        leaf = self.leaves[index]
-        shape, path = leaf.space.shape, leaf.path
-
-        def read_any(observation: Any) -> Array:
-            return self._read(index, observation, ())
-
-        def read_box(observation: Any) -> Array:
-            value = leaf.pick(observation) if path else observation
-            if type(value) is np.ndarray and value.shape == shape and value.dtype.kind == "f":
-                row = value.astype(np.float32).ravel()
-                if all_finite(row):
-                    return row
-            return read_any(observation)
-
-        def read_discrete(observation: Any) -> Array:
-            value = leaf.pick(observation)
-            if isinstance(value, int | np.integer) and start <= value < stop:
-                return np.array((int(value) + shift,), np.float32)
-            return read_any(observation)
-
-        if isinstance(leaf.space, spaces.Discrete):
-            start = int(leaf.space.start)
-            stop, shift = start + leaf.width, self.columns[index].start - start
-            return read_discrete
-        return read_box if isinstance(leaf.space, spaces.Box) else read_any
-
     def _read(self, index: int, observations: Any, batch_shape: tuple[int, ...]) -> Array:
         """One leaf of the observations, checked and copied: (*batch_shape, leaf.size)."""
         leaf = self.leaves[index]
@@ -211,10 +217,8 @@ class ObservationCodec:
                 f"There is no {leaf.name('observation')} in {observations!r:.200}; "
                 f"the observation space is {self.space}."
             ) from None
-        if hasattr(value, "detach"):
-            value = value.detach().cpu()
         try:
-            numbers = np.asarray(value)
+            numbers = to_numpy(value)
             return numbers if numbers.dtype.kind in "biuf" else numbers.astype(np.float64)
         except (TypeError, ValueError):
             raise EnvDataError(

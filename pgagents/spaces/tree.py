@@ -35,6 +35,11 @@ class Leaf(NamedTuple):
         return np.ravel(counts).astype(np.int64)
 
     @property
+    def offsets(self) -> Array:
+        """Where each number of a categorical leaf starts among the leaf's one-hot columns."""
+        return np.cumsum([0, *self.counts[:-1].tolist()], dtype=np.int64)
+
+    @property
     def width(self) -> int:
         """Its size with the categorical numbers one-hot."""
         return sum(self.counts.tolist()) if self.is_categorical else self.size
@@ -91,6 +96,11 @@ def assemble(space: Any, values: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(assemble(child, values) for child in space.spaces)
     return next(values)
+
+
+def to_numpy(value: Any) -> Array:
+    """`np.asarray`, also for a tensor that has a gradient or lives on another device."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
 def consecutive_slices(widths: list[int]) -> list[slice]:
