@@ -102,6 +102,12 @@ def _flatten(source: Any) -> Iterator[BaseCallback]:
         )
 
 
+def _can_skip_steps(callback: BaseCallback) -> bool:
+    """Only if its `_on_step` says so itself: one that overrides a stock one expects every step."""
+    tables = map(vars, (callback, *type(callback).__mro__))
+    return "_steps_until_needed" in next(table for table in tables if "_on_step" in table)
+
+
 def _all_go_on(answers: list[Any]) -> bool:
     return all(answer is None or answer for answer in answers)
 
@@ -116,6 +122,7 @@ class CallbackList:
             for member in self.members
             if getattr(member._on_step, "__func__", None) is not BaseCallback._on_step
         ]
+        self._needs_every_step = not all(map(_can_skip_steps, self._stepping))
 
     def __bool__(self) -> bool:
         return bool(self.members)
@@ -132,16 +139,22 @@ class CallbackList:
     def ticks_until_needed(self, n_envs: int) -> int:
         if not self._stepping:
             return sys.maxsize
+        if self._needs_every_step:
+            return 1
         return max(1, min(member._steps_until_needed() for member in self._stepping) // n_envs)
 
-    def step(self, n_ticks: int, read_locals: Callable[[], dict[str, Any]]) -> bool:
-        if not self.members:
-            return True
-        read_once = _once(read_locals)
-        for member in self.members:
-            member.n_calls += n_ticks
-            member._read_locals = read_once
-        return _all_go_on([member._on_step() for member in self._stepping])
+    def observe(self, n_ticks: int, read_locals: Callable[[], dict[str, Any]]) -> None:
+        """Bring `n_calls` and `locals` up to date, before any hook hears of these steps."""
+        if self.members:
+            read_once = _once(read_locals)
+            for member in self.members:
+                member.n_calls += n_ticks
+                member._read_locals = read_once
+
+    def step(self, n_ticks: int = 0, read_locals: Any = None) -> bool:
+        if read_locals:
+            self.observe(n_ticks, read_locals)
+        return not self._stepping or _all_go_on([member._on_step() for member in self._stepping])
 
     def episode_end(self, episode: Episode) -> bool:
         return _all_go_on([member._on_episode_end(episode) for member in self.members])

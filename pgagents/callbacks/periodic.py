@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from pgagents.files.atomic import replacing
 Folder = str | os.PathLike[str]
 
 
-class PeriodicCallback(BaseCallback):
+class PeriodicCallback(BaseCallback, ABC):
     """Calls `_on_period` each time `num_timesteps` passes a multiple of the period."""
 
     def __init__(self, period: int, verbose: int) -> None:
@@ -32,8 +33,7 @@ class PeriodicCallback(BaseCallback):
         self._due = (self.num_timesteps // self._period + 1) * self._period
 
     def _steps_until_needed(self) -> int:
-        is_overridden = type(self)._on_step is not PeriodicCallback._on_step
-        return 1 if is_overridden else self._due - self.num_timesteps
+        return self._due - self.num_timesteps
 
     def _on_step(self) -> bool:
         if self.num_timesteps < self._due or not self._is_good_moment():
@@ -44,8 +44,9 @@ class PeriodicCallback(BaseCallback):
     def _is_good_moment(self) -> bool:
         return True
 
+    @abstractmethod
     def _on_period(self) -> bool:
-        raise NotImplementedError
+        """Do the periodic work, and say whether training goes on."""
 
 
 class CheckpointCallback(PeriodicCallback):
@@ -68,7 +69,7 @@ class CheckpointCallback(PeriodicCallback):
 class EvalCallback(PeriodicCallback):
     """Evaluates every `eval_freq` steps of all envs, and keeps the best agent.
 
-    Given the training env itself, it waits until the training episode ends.
+    Given the training env itself, it waits until the training episode (or round) ends.
 
     Args:
         callback_on_new_best: Its `_on_step` is called after each new best mean.
@@ -134,7 +135,7 @@ class EvalCallback(PeriodicCallback):
         self._children.close()
 
     def _is_good_moment(self) -> bool:
-        return not self._borrows_env or bool(self.locals["dones"].any())
+        return not self._borrows_env or bool(self.locals["at_break"])
 
     def _on_period(self) -> bool:
         rewards, lengths = evaluate_policy(
@@ -151,8 +152,12 @@ class EvalCallback(PeriodicCallback):
         if self.last_mean_reward > self.best_mean_reward:
             self.best_mean_reward = self.last_mean_reward
             self._save_best()
-            goes_on = self._on_best.step(1, self._read_locals)
-        return self._after.step(1, self._read_locals) and goes_on
+            goes_on = self._tell(self._on_best)
+        return self._tell(self._after) and goes_on
+
+    def _tell(self, children: CallbackList) -> bool:
+        children.observe(1, self._read_locals)
+        return children.step()
 
     def _record(self, rewards: list[float], lengths: list[int]) -> None:
         self.last_mean_reward = float(np.mean(rewards))
@@ -185,7 +190,7 @@ class EvalCallback(PeriodicCallback):
 
 
 def _steppers(source: CallbackSource) -> CallbackList:
-    if callable(source):
+    if any(map(callable, source if isinstance(source, list | tuple) else [source])):
         raise TypeError(f"EvalCallback's own callbacks must be BaseCallback instances: {source!r}.")
     return CallbackList(source)
 

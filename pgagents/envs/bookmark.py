@@ -19,13 +19,18 @@ def set_random_state(env: Any, state: dict[str, Any] | None) -> None:
         env.unwrapped.np_random.bit_generator.state = state
 
 
+def _attributes(layer: Any) -> list[Any]:
+    """Leaves out the cache that merely reading a wrapper's `spec` fills, as `save` does."""
+    return [value for name, value in vars(layer).items() if name != "_cached_spec"]
+
+
 class Bookmark:
     """The attributes of some envs and of all their wrappers, by identity."""
 
     def __init__(self, envs: list[gym.Env[Any, Any]]) -> None:
         self._envs = envs
         self.random_states = [random_state(env) for env in envs]
-        self._attributes = [list(vars(layer).values()) for layer in self._layers()]
+        self._attributes = [_attributes(layer) for layer in self._layers()]
 
     def _layers(self) -> list[Any]:
         layers = list(self._envs)
@@ -42,7 +47,7 @@ class Bookmark:
             counters >= len(self._envs) > 0
             and self.random_states == [random_state(env) for env in self._envs]
             and all(
-                len(before) == len(vars(layer)) and all(map(is_, before, vars(layer).values()))
-                for before, layer in zip(self._attributes, layers, strict=True)
+                len(before) == len(now) and all(map(is_, before, now))
+                for before, now in zip(self._attributes, map(_attributes, layers), strict=False)
             )
         )

@@ -64,7 +64,7 @@ class Collector(ABC):
 
     @abstractmethod
     def last_step(self) -> dict[str, Any]:
-        """The latest step, under SB3's names."""
+        """The latest step, under SB3's names. `at_break` marks the end of an episode or round."""
 
     @property
     @abstractmethod
@@ -146,9 +146,10 @@ class Collector(ABC):
     def restore(self, state: dict[str, Any]) -> None:
         if state["batch"] is not None:
             batch = Rollout.from_data(state["batch"])
-            self._held = [batch]
-            self.n_steps, self.n_closed = batch.n_steps, batch.n_segments
-            self.n_ticks = state["ticks"]
+            if bool(batch.seen.masks.size) == self.player.masked:  # `load` can change the option
+                self._held = [batch]
+                self.n_steps, self.n_closed = batch.n_steps, batch.n_segments
+                self.n_ticks = state["ticks"]
         self.finished.extend(Finished(*episode) for episode in state["finished"])
         self.num_episodes += len(self.finished)
         self._random_states = state["env_random_states"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pgagents.arrays import Array
 from pgagents.envs.reading import NO_MASK, find_mask, read_reward, require_count
+from pgagents.envs.source import OLD_GYM_ADVICE
 from pgagents.errors import EnvDataError
 from pgagents.spaces import ActionCodec, ObservationCodec
 
@@ -31,7 +32,7 @@ class Member:
 
     def reset(self, seed: int | None) -> tuple[Array, Array]:
         """The first row and mask."""
-        result = self.env.reset() if seed is None else self.env.reset(seed=seed)
+        result = self.env.reset() if seed is None else _reset_with_seed(self.env, seed)
         observation, info = require_count(result, 2, "reset")
         return self._pack(observation), self._mask(info, False) if self._masked else NOTHING
 
@@ -59,3 +60,12 @@ class Member:
         if mask is None:
             raise EnvDataError(NO_MASK)
         return self._actions.require_playable(mask)
+
+
+def _reset_with_seed(env: gym.Env[Any, Any], seed: int) -> Any:
+    try:
+        return env.reset(seed=seed)
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error):
+            raise
+        raise TypeError(f"{error}. {OLD_GYM_ADVICE}") from error

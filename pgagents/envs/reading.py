@@ -1,14 +1,16 @@
-"""Rewards and action masks, in the forms that envs give them."""
+"""Rewards, action masks and batches, in the forms that envs give them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import isfinite
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pgagents.envs.source import OLD_GYM_ADVICE
 from pgagents.errors import EnvDataError
+from pgagents.spaces.tree import to_numpy
 
 NO_MASK = (
     'use_action_masks=True, but the env gives no mask: put it in info["action_mask"], '
@@ -19,7 +21,7 @@ NO_MASK = (
 def read_reward(reward: Any) -> float:
     """A finite float from a number, or from an array or tensor of one element."""
     if not isinstance(reward, float | int | np.number):
-        values = np.asarray(reward.detach().cpu() if hasattr(reward, "detach") else reward)
+        values = to_numpy(reward)
         if values.size != 1 or values.dtype.kind not in "biuf":
             raise EnvDataError(f"The reward must be one number, not {reward!r:.200}.")
         reward = values.item()
@@ -44,3 +46,11 @@ def require_count(result: Any, count: int, method: str) -> Any:
     if not (isinstance(result, tuple | list) and len(result) == count):
         raise TypeError(f"env.{method}() must return {count} values. {OLD_GYM_ADVICE}")
     return result
+
+
+def batch_of(space: gym.Space[Any], members: Sequence[Any]) -> Any:
+    """Members of a space, batched as a vector env would."""
+    if space.shape is not None:
+        return np.array(members)
+    empty: Any = create_empty_array(space, len(members))
+    return concatenate(space, members, empty)

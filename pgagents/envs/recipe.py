@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from pgagents import checks
 from pgagents.envs.source import MAX_ENVS, EnvHandle
@@ -11,17 +12,22 @@ from pgagents.envs.source import MAX_ENVS, EnvHandle
 
 def describe_env(handle: EnvHandle) -> dict[str, Any] | None:
     """The arguments for `gymnasium.make`, or None if they would not give the same env."""
-    spec = handle.spec
-    is_plain = handle.is_single or type(handle.env) is gym.vector.SyncVectorEnv
-    if spec is None or not is_plain or spec.additional_wrappers:
+    if not (handle.is_single or type(handle.env) is gym.vector.SyncVectorEnv):
         return None
-    if any(member.spec != spec for member in handle.members[1:]):
+    first, *others = (_describe_spec(member.spec) for member in handle.members)
+    if first is None or any(other != first for other in others):
+        return None
+    return first | {"n_envs": handle.num_envs}
+
+
+def _describe_spec(spec: EnvSpec | None) -> dict[str, Any] | None:
+    if spec is None or spec.additional_wrappers:
         return None
     kwargs = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
     if not _is_plain_data(list(kwargs.values())):
         return None
     limit = spec.max_episode_steps or -1  # Gymnasium's way to say "no time limit"
-    return {"id": spec.id, "kwargs": kwargs, "max_episode_steps": limit, "n_envs": handle.num_envs}
+    return {"id": spec.id, "kwargs": kwargs, "max_episode_steps": limit}
 
 
 def _is_plain_data(value: Any) -> bool:

@@ -72,4 +72,5 @@ class Rollout(NamedTuple):
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> "Rollout":
-        return Rollout(**data | {key: Observed(**data[key]) for key in ("seen", "final")})
+        fields: dict[str, Any] = {key: Observed(**data[key]) for key in ("seen", "final")}
+        return Rollout(**data | fields)

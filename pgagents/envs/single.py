@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pgagents.arrays import Array
 from pgagents.envs.collector import Collector, Finished, Player
 from pgagents.envs.member import Member
+from pgagents.envs.reading import batch_of
 from pgagents.envs.rollout import Observed, Rollout
 from pgagents.envs.source import EnvHandle
 from pgagents.errors import EnvDataError
@@ -36,7 +36,8 @@ class SingleCollector(Collector):
         try:
             if self._now is None:
                 self._time, self._return = 0, 0.0
-                self._now = (*self._reset(self._member.reset), self._blank_states())
+                row, mask = self._reset(self._member.reset)
+                self._now = row, mask, self._blank_states()
             self._play(self._now, min(self._time + max_ticks, self._cap))
         except EnvDataError as error:
             raise self._locate(error, self._time + (self._now is not None)) from None
@@ -73,11 +74,12 @@ class SingleCollector(Collector):
     def last_step(self) -> dict[str, Any]:
         action, observation, info = self._member.last
         return {
-            "actions": _batch_of_one(self.handle.action_space, action),
+            "actions": batch_of(self.handle.action_space, [action]),
             "rewards": np.array([self._last_reward]),
             "dones": np.array([self._now is None]),
             "infos": [info],
-            "new_obs": _batch_of_one(self.handle.observation_space, observation),
+            "at_break": self._now is None,
+            "new_obs": batch_of(self.handle.observation_space, [observation]),
         }
 
     def _has_open_segment(self) -> bool:
@@ -114,9 +116,3 @@ class SingleCollector(Collector):
 
 def _stack(rows: tuple[Array, ...]) -> Array:
     return np.array(rows) if len(rows[0]) else np.empty((len(rows), 0), rows[0].dtype)
-
-
-def _batch_of_one(space: Any, value: Any) -> Any:
-    if space.shape is not None:
-        return np.array([value])
-    return concatenate(space, [value], create_empty_array(space, 1))

@@ -14,8 +14,8 @@ EnvSource = Any
 MAX_ENVS = 2**16
 DEFAULT_EPISODE_CAP = 10_000
 OLD_GYM_ADVICE = (
-    "Port it to Gymnasium (reset(seed=...) returns obs, info; step returns obs, reward, "
-    "terminated, truncated, info), or wrap it with Shimmy's GymV21CompatibilityV0."
+    "Port it to Gymnasium (reset(seed=None, options=None) returns obs, info; step returns obs, "
+    "reward, terminated, truncated, info), or wrap it with Shimmy's GymV21CompatibilityV0."
 )
 
 
@@ -104,7 +104,7 @@ def _make(source: Any, n_envs: int | None) -> Any:
     members = [first, *(make_one() for _ in range(n_envs - 1))]
     if len({id(member.unwrapped) for member in members}) < len(members):
         raise ValueError(f"With n_envs={n_envs}, the env function must make a new env each time.")
-    return SyncVectorEnv([lambda member=member: member for member in members])  # type: ignore[misc]
+    return SyncVectorEnv([lambda member=member: member for member in members])
 
 
 def _make_by_id(env_id: str) -> gym.Env[Any, Any]:

@@ -45,16 +45,15 @@ class VectorCollector(Collector):
 
     def advance(self, max_ticks: int) -> None:
         until, episodes = self.n_ticks + max_ticks, self.num_episodes
-        is_starting = self.is_between_episodes
         try:
-            if is_starting:
+            if self.is_between_episodes:
                 self._start()
-                is_starting = False
             while self.n_ticks < until and self.num_episodes == episodes:
                 self._step()
         except EnvDataError as error:
             env = self._stepper.suspect
-            located = self._locate(error, 0 if is_starting else self._times[env] + 1)
+            is_reset = self.is_between_episodes or self.num_episodes > episodes
+            located = self._locate(error, 0 if is_reset else self._times[env] + 1)
             raise EnvDataError(f"{located} It came from env {env}.") from None
 
     def _start(self) -> None:
@@ -112,8 +111,9 @@ class VectorCollector(Collector):
             "actions": actions,
             "rewards": tick.outcome.rewards * tick.counts,
             "dones": tick.closes.copy(),
-            "infos": infos,
+            "infos": [info if real else {} for info, real in zip(infos, tick.counts, strict=True)],
             "new_obs": observations,
+            "at_break": self.is_between_episodes if self.player.in_rounds else tick.closes.any(),
         }
 
     def _gathered(self, cut: bool) -> list[Rollout]:

@@ -1,0 +1,18 @@
+"""Each kind of vector env behind one stepping interface."""
+
+from gymnasium.vector import SyncVectorEnv
+
+from pgagents.envs.collector import Player
+from pgagents.envs.source import EnvHandle, is_sb3_vec_env
+from pgagents.envs.steppers.autoreset import GymnasiumStepper
+from pgagents.envs.steppers.base import Outcome, Stepper
+from pgagents.envs.steppers.members import MemberStepper
+from pgagents.envs.steppers.sb3 import Sb3Stepper
+
+__all__ = ["Outcome", "Stepper", "create_stepper"]
+
+
+def create_stepper(handle: EnvHandle, player: Player) -> Stepper:
+    if type(handle.env) is SyncVectorEnv:
+        return MemberStepper(handle, player)
+    return (Sb3Stepper if is_sb3_vec_env(handle.env) else GymnasiumStepper)(handle, player)
