@@ -1,6 +1,7 @@
 """Users' arguments as data where that is possible, and as pickles where it is not."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import cloudpickle
@@ -53,9 +54,16 @@ def _describe_or_pickle(name: str, value: Any) -> Any:
     except _NeedsPickleError:
         pass
     try:
-        return {"pickle": np.frombuffer(cloudpickle.dumps(value), np.uint8)}
+        return {"pickle": np.frombuffer(cloudpickle.dumps(_on_cpu(value)), np.uint8)}
     except Exception as error:
         raise TypeError(f"Cannot save {name}, which cannot be pickled: {error}") from error
+
+
+def _on_cpu(value: Any) -> Any:
+    """A pickled tensor needs its device back, which the machine that loads it may not have."""
+    if isinstance(value, nn.Module) and not all(p.is_cpu for p in value.parameters()):
+        return deepcopy(value).cpu()
+    return value
 
 
 def _describe(value: Any, seen: set[int]) -> Any:

@@ -14,8 +14,13 @@ SMALLEST_SIDE = 3
 
 
 def _has_channels_last(shape: tuple[int, ...]) -> bool:
-    """Of a picture's outer two axes, the shorter holds the channels."""
-    return len(shape) > 2 and shape[-1] <= shape[-3] and (shape[-1] < shape[-2] or shape[-1] <= 4)
+    """Two equal neighbours are the sides. Otherwise the shorter outer axis holds the channels."""
+    if len(shape) < 3:
+        return False
+    first, middle, last = shape[-3:]
+    if first != last and middle in (first, last) and middle >= SMALLEST_SIDE:
+        return middle == first
+    return last <= first and (last < middle or last <= 4)
 
 
 def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:

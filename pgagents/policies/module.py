@@ -1,5 +1,6 @@
 """A user's own `nn.Module` as the actor."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Structure(nn.Module):
         for leaf, columns in zip(self.codec.leaves, self.codec.columns, strict=True):
             value = features[:, columns]
             if leaf.is_categorical:
-                ranks = [part.argmax(dim=1) for part in value.split(leaf.counts.tolist(), dim=1)]
+                ranks = [part.argmax(dim=1) for part in torch.split(value, leaf.counts.tolist(), 1)]
                 start = torch.tensor(np.ravel(leaf.space.start).tolist(), device=value.device)
                 value = torch.stack(ranks, dim=1) + start
             values.append(value.reshape(-1, *leaf.space.shape))
@@ -66,8 +67,31 @@ class ModulePolicy(BasePolicy):
         adapter, outputs = self._find_input_form()
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise ValueError("The policy module has no trainable parameters.")
+        self._require_same_output_alone(adapter, outputs)
         body = Logits(self.module) if self._are_probabilities(outputs) else self.module
-        return nn.Sequential(adapter, body, *self._log_std())
+        return nn.Sequential(adapter, body, *(layer.to(outputs) for layer in self._log_std()))
+
+    def _examples(self, count: int) -> Tensor:
+        """Copies of one observation's features, with the dtype and device of the module."""
+        like = next(self.module.parameters(), torch.empty(0))
+        example = torch.from_numpy(self.observation_codec.example())
+        return example.repeat(count, 1).to(like.device, like.dtype)
+
+    def _require_same_output_alone(self, adapter: nn.Module, outputs: Tensor) -> None:
+        """The agent acts on one observation and learns on a batch, so the two must agree."""
+        with torch.no_grad():
+            alone = self.module(adapter(self._examples(1)))
+        if alone.shape != (1, self.n_outputs):
+            raise ValueError(
+                f"The policy module gives shape {tuple(alone.shape)} for a batch of one, but it "
+                f"must give {(1, self.n_outputs)}. Does it call squeeze()?"
+            )
+        if not torch.allclose(alone, outputs, rtol=1e-2, atol=1e-3, equal_nan=True):
+            raise ValueError(
+                "The policy module gives different outputs for the same observation. Look for a "
+                "softmax or a mean over dim=0 (the batch), or for noise that eval mode does not "
+                "switch off, such as F.dropout without training=self.training."
+            )
 
     def _find_input_form(self) -> tuple[nn.Module, Tensor]:
         """Try the module on each form of observation; return the first that fits, and outputs."""
@@ -77,13 +101,13 @@ class ModulePolicy(BasePolicy):
             forms["tensors nested like the space"] = Structure(codec)
         elif len(space.shape) != 1:
             forms = {f"shape {space.shape}": Reshape(space.shape), **forms}
-        like = next(self.module.parameters(), torch.empty(0))
-        batch = torch.from_numpy(codec.example()).repeat(PROBE_SIZE, 1).to(like)
         failures = []
         for description, adapter in forms.items():
             try:
-                with torch.enable_grad():
-                    outputs = self.module(adapter(batch.clone()))
+                # A form that does not fit may make torch warn before it fails.
+                with torch.enable_grad(), warnings.catch_warnings():
+                    warnings.simplefilter("ignore")
+                    outputs = self.module(adapter(self._examples(PROBE_SIZE)))
             except Exception as error:
                 failures.append(f"given {description}, it raised {error!r}")
                 continue
