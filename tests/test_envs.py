@@ -1,0 +1,208 @@
+"""The forms that an env can take, and what it may return."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from pgagents import evaluate_policy
+from pgagents.envs.source import DEFAULT_EPISODE_CAP
+from pgagents.errors import EnvDataError
+from tests.agents import ALGORITHMS, assert_same_run, lengths, record_batches, weights
+from tests.toy_envs import Bandit, Countdown, Spoil
+
+CLIFF = next(name for name in gym.registry if name.startswith("CliffWalking-"))
+
+
+def test_an_id_a_function_and_an_object_give_the_same_run(make_agent):
+    sources = "CartPole-v1", lambda: gym.make("CartPole-v1"), gym.make("CartPole-v1")
+    first, *others = (make_agent(source).learn(4) for source in sources)
+    for other in others:
+        assert_same_run(first, other)
+    assert others[-1].env is sources[-1]
+
+
+def test_the_agent_closes_only_the_envs_that_it_made(make_agent):
+    given = Countdown()
+    agent = make_agent(given).learn(1)
+    evaluate_policy(agent, given, 1)
+    agent.close()
+    assert given.n_closes == 0
+
+    agent = make_agent(Countdown, n_envs=2).learn(1)
+    agent.close()
+    agent.close()
+    assert [env.n_closes for env in agent.env.envs] == [1, 1]
+
+
+def test_n_envs_needs_a_way_to_make_new_envs(make_agent):
+    env = Countdown()
+    with pytest.raises(ValueError, match="n_envs=2 goes with an env id"):
+        make_agent(env, n_envs=2)
+    with pytest.raises(ValueError, match="a new env each time"):
+        make_agent(lambda: env, n_envs=2)
+
+
+@pytest.mark.parametrize("env", [None, 3, lambda: None, [Countdown]])
+def test_what_is_not_an_env_is_refused(env):
+    with pytest.raises(TypeError, match="env must be an id"):
+        ALGORITHMS["PPO"](env)
+
+
+@pytest.mark.filterwarnings("ignore:.*out of date")
+@pytest.mark.parametrize(
+    ("name", "advice"), [("LunarLander-v2", "LunarLander-v3"), ("Cartpole-v1", "CartPole")]
+)
+def test_a_wrong_id_says_what_to_use(make_agent, name, advice):
+    with pytest.raises(ValueError, match=advice):
+        make_agent(name)
+
+
+class FourValues(Countdown):
+    def step(self, action):
+        return self.observe(), 1.0, True, {}
+
+
+class ResetWithoutSeed(Countdown):
+    def reset(self):
+        return self.observe()
+
+
+class ResetWithoutInfo(Countdown):
+    def reset(self, seed=None):
+        return self.observe()
+
+
+class NotGymnasium:
+    step, reset = FourValues.step, ResetWithoutSeed.reset
+
+
+@pytest.mark.parametrize("old", [FourValues, ResetWithoutSeed, ResetWithoutInfo, NotGymnasium])
+def test_an_old_gym_env_says_what_to_use(make_agent, old):
+    with pytest.raises(TypeError, match="Port it to Gymnasium"):
+        make_agent(old()).learn(1)
+
+
+class OneArray(Bandit):
+    def __init__(self):
+        super().__init__(truncates=True)
+        self.array = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.array[0] = self.time
+        return self.array
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_an_env_that_reuses_its_array(make_variant, n_envs):
+    copying = make_variant(lambda: Bandit(truncates=True), n_envs=n_envs).learn(12)
+    assert_same_run(make_variant(OneArray, n_envs=n_envs).learn(12), copying)
+
+
+REWARD_FORMS = {
+    "int": int,
+    "bool": np.bool_,
+    "float32": np.float32,
+    "array": lambda reward: np.array([reward]),
+    "tensor": lambda reward: torch.tensor([reward], requires_grad=True),
+}
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+@pytest.mark.parametrize("form", REWARD_FORMS.values(), ids=REWARD_FORMS)
+def test_a_reward_in_any_form_is_a_float(make_agent, form, n_envs):
+    agent = make_agent(lambda: gym.wrappers.TransformReward(Bandit(), form), n_envs=n_envs).learn(6)
+    assert {type(episode.reward) for episode in agent.history} == {float}
+    assert_same_run(agent, make_agent(Bandit, n_envs=n_envs).learn(6))
+
+
+@pytest.mark.parametrize("reward", [np.ones(2), torch.ones(2), None, "1", np.nan, -np.inf])
+def test_a_bad_reward_is_an_error_at_that_step(make_agent, reward):
+    env = Spoil(Bandit(), 14, lambda observation, _, *rest: (observation, reward, *rest))
+    agent = make_agent(env)
+    with pytest.raises(EnvDataError, match=r"reward.*step 2 of episode 5"):
+        agent.learn(10)
+    assert env.n_steps == 14
+    assert np.isfinite(weights(agent.learn(6))).all()
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
+def test_a_bad_observation_is_an_error_at_that_step(make_variant, value):
+    agent = make_variant(Spoil(Bandit(), 15, lambda _, *rest: (np.array([value]), *rest)))
+    with pytest.raises(EnvDataError, match=r"observation holds NaN or inf.*step 3 of episode 5"):
+        agent.learn(10)
+    assert np.isfinite(weights(agent.learn(6))).all()
+
+
+def test_an_observation_of_the_wrong_shape_names_both(make_agent):
+    agent = make_agent(Spoil(Bandit(), 1, lambda _, *rest: (np.zeros(2), *rest)))
+    with pytest.raises(EnvDataError, match=r"shape \(2,\).*shape \(1,\)"):
+        agent.learn(1)
+
+
+def test_an_env_that_never_ends_meets_the_default_cap():
+    agent = ALGORITHMS["Reinforce"](Countdown(np.inf), episodes_per_update=1)
+    batches = record_batches(agent)
+    assert lengths(agent.learn(1)) == [DEFAULT_EPISODE_CAP]
+    assert batches[0].terminated.tolist() == [False]
+    assert evaluate_policy(agent, Countdown(np.inf), 1)[0] == DEFAULT_EPISODE_CAP
+
+
+def test_the_default_cap_leaves_a_longer_time_limit_alone():
+    limit = DEFAULT_EPISODE_CAP + 5
+    spec = gym.envs.registration.EnvSpec("Long-v0", Countdown, max_episode_steps=limit)
+    env = gym.make(spec, length=np.inf)
+    assert evaluate_policy(ALGORITHMS["PPO"](env), env, 1)[0] == limit
+
+
+def test_a_greedy_walk_along_the_cliff_ends(make_agent):
+    agent = make_agent(CLIFF, "LinearPolicy", max_episode_steps=30)
+    assert evaluate_policy(agent, CLIFF, 2) == (-30, 0)  # always up, against the wall
+    assert max(lengths(agent.learn(3))) == 30
+
+
+def limited(env):
+    return gym.wrappers.TimeLimit(env, 1000)
+
+
+@pytest.mark.parametrize("wrap", [limited, gym.Wrapper])
+@pytest.mark.parametrize("touch", [lambda env: env.step(0), lambda env: env.reset()])
+def test_training_starts_afresh_if_the_user_touched_the_env(make_variant, wrap, touch):
+    env = wrap(Countdown(10))
+    agent = make_variant(env)
+    batches = record_batches(agent)
+    agent.learn(total_timesteps=4)
+    touch(env)
+    assert lengths(agent.learn(3)) == [10] * 3
+    assert agent.num_timesteps == 34
+    for batch in batches:
+        np.testing.assert_array_equal(batch.times, batch.seen.rows[:, 0])
+
+
+def test_training_starts_afresh_if_the_user_touched_a_vector_env(make_variant):
+    agent = make_variant(lambda: limited(Countdown(10)), n_envs=2).learn(total_timesteps=8)
+    agent.env.reset()
+    agent.env.step([0, 0])
+    assert lengths(agent.learn(2)) == [10, 10]
+    assert agent.num_timesteps == 28
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+def test_an_untouched_episode_goes_on_in_the_next_call(make_variant, n_envs, tmp_path):
+    agent = make_variant("CartPole-v1", n_envs=n_envs)
+    while agent.num_timesteps < 120:
+        agent.learn(total_timesteps=min(6, 120 - agent.num_timesteps))
+        if agent.num_timesteps < 20:
+            agent.save(tmp_path / "agent")
+    whole = make_variant("CartPole-v1", n_envs=n_envs).learn(total_timesteps=agent.num_timesteps)
+    assert_same_run(agent, whole)
+
+
+def test_many_short_calls_train_on_an_env_without_a_time_limit(make_variant):
+    agent = make_variant(Bandit(np.inf))
+    batches = record_batches(agent)
+    for _ in range(12):
+        agent.learn(total_timesteps=2)
+    assert sum(batch.n_steps for batch in batches) >= 18
+    assert not any(batch.terminated.any() for batch in batches)

@@ -1,0 +1,112 @@
+"""A saved run goes on as if it had never stopped."""
+
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from pgagents import BaseAgent
+from tests.agents import ALGORITHMS, VARIANTS, assert_same_run, lengths, record_batches, weights
+from tests.toy_envs import Countdown
+
+RESUME_EACH = """
+import sys
+from pgagents import BaseAgent
+for path in sys.argv[1:]:
+    BaseAgent.load(path).learn(10).save(path)
+"""
+
+
+def test_resuming_in_a_new_process_is_exact(tmp_path):
+    def build(variant, name):
+        make = VARIANTS[variant]
+        if variant not in ("Reinforce", "online"):
+            make = make.with_batches_of(50)
+        return make(gym.make(name, max_episode_steps=30 if variant == "online" else 90))
+
+    runs = {
+        (variant, name): build(variant, name).learn(10).save(tmp_path / f"{variant} {name}")
+        for variant in VARIANTS
+        for name in ("CartPole-v1", "LunarLander-v3")
+    }
+    subprocess.run([sys.executable, "-c", RESUME_EACH, *runs.values()], check=True)
+    for run, path in runs.items():
+        assert_same_run(BaseAgent.load(path), build(*run).learn(20))
+
+
+def assert_resumes_exactly(build, folder):
+    first = build().learn(4)
+    resumed = BaseAgent.load(first.save(folder / "first"))
+    resumed = BaseAgent.load(resumed.learn(0).save(folder / "again")).learn(4)
+    assert_same_run(resumed, build().learn(8))
+    assert resumed.history[:4] == first.history
+    assert resumed.history[4].seconds > first.history[-1].seconds
+
+
+@pytest.mark.parametrize("name", ["Pendulum-v1", "Blackjack-v1", "FrozenLake-v1"])
+def test_each_kind_of_env(make_variant, name, tmp_path):
+    assert_resumes_exactly(lambda: make_variant(name, max_episode_steps=7), tmp_path)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "sgd"])
+def test_each_optimizer(make_variant, optimizer, tmp_path):
+    assert_resumes_exactly(lambda: make_variant("CartPole-v1", optimizer=optimizer), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("variant", "options"),
+    [
+        ("Reinforce", {"baseline": "mean"}),
+        ("Reinforce", {"update": "step", "episodes_per_update": 1}),
+        ("Reinforce", {"policy": "MlpLstmPolicy"}),
+        ("PPO", {"policy": "MlpLstmPolicy"}),
+        ("ActorCritic", {"critic": "q"}),
+        ("online", {"critic": "q"}),
+    ],
+)
+def test_each_kind_of_memory(variant, options, tmp_path):
+    assert_resumes_exactly(lambda: VARIANTS[variant]("CartPole-v1", **options), tmp_path)
+
+
+@pytest.mark.parametrize("n_episodes", [0, 2])
+def test_an_agent_without_a_seed_resumes_exactly(make_agent, n_episodes, tmp_path):
+    agent = make_agent("CartPole-v1", seed=None).learn(n_episodes)
+    loaded = BaseAgent.load(agent.save(tmp_path / "agent"), gym.make("CartPole-v1"))
+    assert_same_run(loaded.learn(4), agent.learn(4))
+
+
+@pytest.mark.parametrize(("saved_envs", "resumed_envs"), [(1, 1), (2, 2), (2, 1), (1, 3)])
+def test_only_the_rest_of_an_unfinished_episode_is_lost(
+    make_variant, saved_envs, resumed_envs, tmp_path
+):
+    agent = make_variant(lambda: Countdown(5), n_envs=saved_envs)
+    earlier = record_batches(agent)
+    path = agent.learn(total_timesteps=7 * saved_envs).save(tmp_path / "agent")
+    loaded = BaseAgent.load(path, lambda: Countdown(5), custom_objects={"n_envs": resumed_envs})
+    np.testing.assert_array_equal(weights(loaded), weights(agent))
+    later = record_batches(loaded)
+    assert set(lengths(loaded.learn(12))) == {5}
+    waiting = loaded._training_collector().n_steps
+    assert sum(batch.n_steps for batch in earlier + later) + waiting == loaded.num_timesteps
+    for batch in later:
+        np.testing.assert_array_equal(batch.terminated, batch.final.rows[:, 0] == 5)
+
+
+def test_episodes_that_ended_past_the_budget_are_kept(make_agent, tmp_path):
+    path = make_agent(Countdown, n_envs=4).learn(1).save(tmp_path / "agent")
+    loaded = BaseAgent.load(path, Countdown()).learn(3)
+    assert (loaded.num_episodes, loaded.num_timesteps) == (4, 12)
+
+
+def test_a_resumed_vector_env_does_not_replay_its_first_episodes(tmp_path):
+    def make_env():
+        return gym.make_vec("CartPole-v1", 3, vectorization_mode="vector_entry_point")
+
+    agent = ALGORITHMS["Reinforce"](make_env())
+    first = record_batches(agent)
+    loaded = BaseAgent.load(agent.learn(3).save(tmp_path / "agent"), make_env())
+    second = record_batches(loaded)
+    loaded.learn(3)
+    assert (first[0].seen.rows[0] != second[0].seen.rows[0]).all()
