@@ -29,6 +29,7 @@ class Logger:
 
     def defer(self, topic: str, source: Callable[[], Mapping[str, float]]) -> None:
         """Set metrics that are computed only if somebody looks."""
+        self._sources.pop(topic, None)  # the latest source of a key wins
         self._sources[topic] = source
 
     @property
@@ -36,7 +37,7 @@ class Logger:
         """The latest value of every metric."""
         while self._sources:
             with np.errstate(all="ignore"):
-                for key, value in self._sources.popitem()[1]().items():
+                for key, value in self._sources.pop(next(iter(self._sources)))().items():
                     self.record(key, value)
         return self._values
 

@@ -40,6 +40,8 @@ class Actor:
     ) -> None:
         self._policy, self._options, self._rng, self._logger = policy, options, rng, logger
         self._n_advantages, self._mean_square = 0, 0.0
+        self.cut_offset = 0
+        """Moves the cuts in long episodes. Fixed ones would always part some cues from their use."""
         self.has_entropy_bonus = options.ent_coef > 0
         self.distribution = policy.action_codec.distribution
         self.network = Network(policy, "actor", input_gradients=policy.state_size > 0)
@@ -78,7 +80,11 @@ class Actor:
 
     def sequence_starts(self, rollout: Rollout) -> Array:
         """Where each run of steps that the policy must see together begins."""
-        starts: Array = rollout.times % (MEMORY_SPAN if self._policy.state_size else 1) == 0
+        if not self._policy.state_size:
+            return np.ones(rollout.n_steps, bool)
+        lengths = np.diff(rollout.last, prepend=-1)
+        starts: Array = np.repeat(lengths > MEMORY_SPAN, lengths)
+        starts &= (rollout.times + self.cut_offset) % MEMORY_SPAN == 0
         starts[(rollout.last + 1) % rollout.n_steps] = True
         return starts
 

@@ -228,6 +228,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         for part in (self._actor, self._critic):
             if part is not None:
                 part.optimizer.set_progress(remaining)
+        self._actor.cut_offset = 13 * self._n_updates  # odd, so it visits every place
         is_natural = self.options.optimizer == "natural"
         if is_natural:
             self._actor.optimizer.size = self.options.step_kl or self._default_step_kl()

@@ -89,12 +89,16 @@ class Critic:
 
     def regress(
         self, seen: Observed, targets: Array, actions: Array | None = None, divisor: float = 0
-    ) -> None:
-        """One step down ½ Σ (target − V)² over `divisor`, by default the number of targets."""
+    ) -> Array:
+        """One step down ½ Σ (target − V)² over `divisor`, by default the number of targets.
+
+        Returns each target − V from before the step.
+        """
         mean, spread = self._policy.value_scale.tolist()
         inputs = network_inputs(self._policy, seen)
         tape, chosen = self.network.record(inputs), _chosen(actions)
-        errors = ((targets - mean) / spread - tape.outputs[chosen]) / (divisor or len(targets))
+        gaps: Array = (targets - mean) / spread - tape.outputs[chosen]
+        errors = gaps / (divisor or len(targets))
 
         def fisher() -> Any:
             noise = self._rng.choice((-1.0, 1.0), len(targets))
@@ -106,6 +110,7 @@ class Critic:
         gradient = tape.backward(_spread(errors, tape.outputs, actions), False).gradient
         probe = Probe(len(targets), fisher, None if self.network.is_fast else divergence)
         self.optimizer.ascend(gradient, probe)
+        return gaps * float(spread)
 
     def rescale(self, targets: Array) -> None:
         """Move the output scale to the targets' running moments, and keep the values as they are.
@@ -114,7 +119,7 @@ class Critic:
         """
         if self.is_plain:
             return
-        is_first = self._variance == 0 and self._mean == 0
+        is_first = self._policy.value_scale.tolist() == [0.0, 1.0] and self._variance == 0
         self._n_targets += len(targets)
         rate = min(1.0, len(targets) / min(self._n_targets, SCALE_MEMORY))
         gap = float(targets.mean()) - self._mean

@@ -86,6 +86,11 @@ class Options:
 
     def check(self) -> None:
         """Refuse what makes no sense, and fill in what depends on other options."""
+        if self.objective == "average" and "average" not in self.OBJECTIVES:
+            raise ValueError(
+                'objective="average" is for tasks that never end, and learns the reward per '
+                "step from TD errors; use ActorCritic."
+            )
         self.objective = checks.choice("objective", self.objective, self.OBJECTIVES)
         if self.gamma is None:
             self.gamma = 1.0 if self.objective == "average" else self.DEFAULT_GAMMA

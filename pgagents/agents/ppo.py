@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,6 +48,17 @@ class PPOOptions(Options):
         super().check()
 
 
+class Minibatch(NamedTuple):
+    """What one step saw, for the metrics."""
+
+    epoch: int
+    kl: float
+    outputs: Array
+    ratios: Array
+    surrogate: Array
+    gaps: Array
+
+
 class PPO(BaseAgent[PPOOptions]):
     """Proximal policy optimisation (Schulman et al., 2017)."""
 
@@ -70,7 +82,8 @@ class PPO(BaseAgent[PPOOptions]):
         critic.rescale(targets)
         critic.log(values, targets)
 
-        for steps in self._minibatches(rollout):
+        seen: list[Minibatch] = []
+        for epoch, steps in self._minibatches(rollout):
             pi = actor.evaluate(rollout, steps)
             log_ratios = actor.distribution.log_prob(pi.outputs, pi.actions) - old_log_probs[steps]
             ratios = np.exp(log_ratios)
@@ -78,14 +91,33 @@ class PPO(BaseAgent[PPOOptions]):
                 ratios, self._standardized(advantages[steps]), options.clip_range
             )
             kl = float((ratios - 1 - log_ratios).mean())
-            self.logger.record("train/approx_kl", kl)
-            self.logger.record("train/policy_gradient_loss", -float(surrogate.mean()))
-            is_clipped = np.abs(ratios - 1) > options.clip_range
-            self.logger.record("train/clip_fraction", float(is_clipped.mean()))
-            if options.target_kl is not None and kl > 1.5 * options.target_kl:
+            is_too_far = options.target_kl is not None and kl > 1.5 * options.target_kl
+            if is_too_far:
+                gaps = targets[steps] - critic.values(pi.seen)
+            else:
+                actor.ascend(pi, weights)
+                divisor = len(steps) / (2 * options.vf_coef)
+                gaps = critic.regress(pi.seen, targets[steps], divisor=divisor)
+            seen.append(Minibatch(epoch, kl, pi.outputs, ratios, surrogate, gaps))
+            if is_too_far:
                 break
-            actor.ascend(pi, weights)
-            critic.regress(pi.seen, targets[steps], divisor=len(steps) / (2 * options.vf_coef))
+        self.logger.defer("ppo", lambda: self._metrics(seen))
+
+    def _metrics(self, seen: list[Minibatch]) -> dict[str, float]:
+        """As in SB3: means over the minibatches, but the KL of the last epoch and the last loss."""
+        options = self.options
+        policy = [-batch.surrogate.mean() for batch in seen]
+        value = [(batch.gaps**2).mean() for batch in seen]
+        entropy = [-self._actor.distribution.entropy(batch.outputs).mean() for batch in seen]
+        columns = {
+            "policy_gradient_loss": policy,
+            "value_loss": value,
+            "entropy_loss": entropy,
+            "clip_fraction": [(abs(x.ratios - 1) > options.clip_range).mean() for x in seen],
+            "approx_kl": [batch.kl for batch in seen if batch.epoch == seen[-1].epoch],
+            "loss": [policy[-1] + options.vf_coef * value[-1] + options.ent_coef * entropy[-1]],
+        }
+        return {f"train/{key}": float(np.mean(column)) for key, column in columns.items()}
 
     def _standardized(self, advantages: Array) -> Array:
         if not self.options.normalize_advantage or len(advantages) < 2:
@@ -93,10 +125,10 @@ class PPO(BaseAgent[PPOOptions]):
         standardized: Array = (advantages - advantages.mean()) / (advantages.std(ddof=1) or 1.0)
         return standardized
 
-    def _minibatches(self, rollout: Rollout) -> Iterator[Array]:
+    def _minibatches(self, rollout: Rollout) -> Iterator[tuple[int, Array]]:
         """Shuffled steps. A recurrent policy's sequences are shuffled whole."""
         sequences = np.cumsum(self._actor.sequence_starts(rollout)) - 1
         n_minibatches = -(-rollout.n_steps // self.options.batch_size)
-        for _ in range(self.options.n_epochs):
+        for epoch in range(self.options.n_epochs):
             order = np.argsort(self._rng.permutation(sequences[-1] + 1)[sequences], kind="stable")
-            yield from np.array_split(order, n_minibatches)
+            yield from ((epoch, steps) for steps in np.array_split(order, n_minibatches))

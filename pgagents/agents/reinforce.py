@@ -85,21 +85,24 @@ class Reinforce(BaseAgent[ReinforceOptions]):
         # Only a critic can say what a truncated episode would have gone on to earn.
         beyond = critic.final_values(rollout) if critic else np.zeros(rollout.n_segments)
         returns = returns_to_go(rollout.rewards, options.gamma, rollout.last, beyond)
-        if options.returns == "trajectory":
-            returns = trajectory_returns(returns, rollout.last)
+        is_whole = options.returns == "trajectory"
+        credits = trajectory_returns(returns, rollout.last) if is_whole else returns
 
         if options.update == "batch":
-            self._step(rollout, slice(None), returns, n_episodes=rollout.n_segments)
+            self._step(rollout, slice(None), returns, credits, n_episodes=rollout.n_segments)
         else:
             for t in range(rollout.n_steps):
-                self._step(rollout, slice(t, t + 1), returns, n_episodes=1)
+                self._step(rollout, slice(t, t + 1), returns, credits, n_episodes=1)
         if options.baseline == "mean":
-            baselines.update_mean(self._memory, returns, rollout.last)
+            baselines.update_mean(self._memory, credits, rollout.last)
 
-    def _step(self, rollout: Rollout, steps: slice, returns: Array, n_episodes: int) -> None:
+    def _step(
+        self, rollout: Rollout, steps: slice, returns: Array, credits: Array, n_episodes: int
+    ) -> None:
+        """The actor is weighted by `credits`; the critic always learns G_t, so that it is V."""
         pi, returns = self._actor.evaluate(rollout, steps), returns[steps]
         baseline = self._baseline(pi.seen)
-        self._actor.ascend(pi, self._actor.scaled(returns - baseline), divisor=n_episodes)
+        self._actor.ascend(pi, self._actor.scaled(credits[steps] - baseline), divisor=n_episodes)
         if self._critic:
             self._critic.fit(pi.seen, baseline, returns, CRITIC_STEPS, divisor=n_episodes)
 
