@@ -340,11 +340,17 @@ def test_custom_objects_that_do_not_fit_are_refused(saved):
         PPO.load(saved, custom_objects={"net_arch": [3]})
 
 
-def test_an_object_that_cannot_be_pickled_is_named(tmp_path):
-    rates = (0.01 for _ in range(99))
-    agent = make_ppo(Countdown(), learning_rate=lambda _: next(rates))
-    with pytest.raises(TypeError, match="Cannot save learning_rate"):
-        agent.save(tmp_path / "agent")
+def test_a_module_that_cannot_be_pickled_does_not_lose_the_run(make_agent, tmp_path):
+    def build():
+        return nn.utils.parametrizations.weight_norm(nn.Linear(4, 2))
+
+    agent = make_agent("CartPole-v1", build()).learn(3)
+    with pytest.warns(UserWarning, match="policy cannot be pickled"):
+        path = agent.save(tmp_path / "agent")
+    with pytest.raises(CheckpointError, match=r"saved without policy.*custom_objects"):
+        BaseAgent.load(path, trusted=True)
+    loaded = BaseAgent.load(path, custom_objects={"policy": build()})
+    assert_same_run(loaded.learn(3), agent.learn(3))
 
 
 def test_loading_the_wrong_way_is_an_error(make_agent, tmp_path):

@@ -69,18 +69,12 @@ def load(
     checks.known_names("custom_objects key", custom_objects, known)
     given = {"device": device, **custom_objects}
     given_kwargs = {name: given.pop(name) for name in policy_kwargs if name in given}
-    given_kwargs |= given.pop("policy_kwargs", {})
+    given_kwargs |= given.pop("policy_kwargs", None) or {}
     arguments = {name: value for name, value in arguments.items() if name not in given}
     policy_kwargs = {
         name: value for name, value in policy_kwargs.items() if name not in given_kwargs
     }
-    pickled = objects.find_pickled(arguments) + objects.find_pickled(policy_kwargs)
-    if pickled and not trusted:
-        raise CheckpointError(
-            f"This agent was saved with objects of its author's own: {', '.join(pickled)}. "
-            "Unpickling them can run any code. Either pass your own, as custom_objects="
-            f"{{{', '.join(f'{name!r}: ...' for name in pickled)}}}, or pass trusted=True."
-        )
+    _require_buildable(trusted, arguments, policy_kwargs)
     with archive.blaming(source):
         options = objects.build_all(arguments) | given
         options["policy_kwargs"] = objects.build_all(policy_kwargs) | given_kwargs
@@ -96,6 +90,24 @@ def load(
     with archive.blaming(source):
         agent._restore(contents["state"])
     return agent
+
+
+def _require_buildable(trusted: bool, *groups: Mapping[str, Any]) -> None:
+    def example(names: list[str]) -> str:
+        return f"custom_objects={{{', '.join(f'{name!r}: ...' for name in names)}}}"
+
+    if left_out := [name for group in groups for name in objects.find_left_out(group)]:
+        raise CheckpointError(
+            f"This agent was saved without {', '.join(left_out)}, which could not be pickled. "
+            f"Pass your own, as {example(left_out)}."
+        )
+    pickled = [name for group in groups for name in objects.find_pickled(group)]
+    if pickled and not trusted:
+        raise CheckpointError(
+            f"This agent was saved with objects of its author's own: {', '.join(pickled)}. "
+            f"Unpickling them can run any code. Either pass your own, as {example(pickled)}, "
+            "or pass trusted=True."
+        )
 
 
 def _require_same_weights(agent: Any, contents: Any, source: archive.FileSource) -> None:

@@ -1,5 +1,6 @@
 """Users' arguments as data where that is possible, and as pickles where it is not."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
@@ -36,6 +37,11 @@ def find_pickled(descriptions: Mapping[str, Any]) -> list[str]:
     return [name for name, value in descriptions.items() if _is_pickle(value)]
 
 
+def find_left_out(descriptions: Mapping[str, Any]) -> list[str]:
+    """Those that could not even be pickled."""
+    return [name for name in find_pickled(descriptions) if descriptions[name]["pickle"] is None]
+
+
 def build_all(descriptions: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments again. Pickles are run, so check `find_pickled` first."""
     return {
@@ -56,7 +62,13 @@ def _describe_or_pickle(name: str, value: Any) -> Any:
     try:
         return {"pickle": np.frombuffer(cloudpickle.dumps(_on_cpu(value)), np.uint8)}
     except Exception as error:
-        raise TypeError(f"Cannot save {name}, which cannot be pickled: {error}") from error
+        # The run is worth more than the object, and a module's weights are saved apart from it.
+        warnings.warn(
+            f"{name} cannot be pickled ({error!s:.200}), so the agent is saved without it. "
+            f"Pass it to load, as custom_objects={{{name!r}: ...}}.",
+            stacklevel=1,
+        )
+        return {"pickle": None}
 
 
 def _on_cpu(value: Any) -> Any:
