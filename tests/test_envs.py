@@ -83,6 +83,12 @@ def test_an_old_gym_env_says_what_to_use(make_agent, old):
         make_agent(old()).learn(1)
 
 
+@pytest.mark.parametrize("old", [FourValues, ResetWithoutSeed])
+def test_so_does_one_inside_a_wrapper(old):
+    with pytest.raises(TypeError, match="Port it to Gymnasium"):
+        ALGORITHMS["PPO"](lambda: gym.wrappers.TimeLimit(old(), 9), n_envs=2).learn(1)
+
+
 class OneArray(Bandit):
     def __init__(self):
         super().__init__(truncates=True)

@@ -178,6 +178,13 @@ def test_a_module_gives_means_in_the_envs_units(make_agent, dtype):
     np.testing.assert_allclose(agent.predict([1, 1], True)[0], [mean], rtol=1e-6)
 
 
+def test_a_module_trains_where_gradients_are_switched_off():
+    with torch.no_grad():
+        agent = make_ppo(SIGNS, PROBABILITY_MODULES["softmax call"]())
+        before = actor_weights(agent)
+        assert (actor_weights(agent.learn(8)) != before).any()
+
+
 def test_train_mode_set_by_the_user_does_not_reach_the_actions():
     module = LOGIT_MODULES["batch norm"]()
     agent = make_ppo(SIGNS, module)

@@ -138,3 +138,5 @@ def test_a_recurrent_state_is_carried_and_cleared():
         agent.predict(observations[0], state=first)
     with pytest.raises(ValueError, match="3 flags for 2"):
         agent.predict(observations, state=first, episode_start=[True] * 3)
+    with pytest.raises(TypeError, match="deterministic"):
+        agent.predict(observations, first)

@@ -186,6 +186,8 @@ def test_a_missing_key_is_named():
     ("space", "below", "above"),
     [
         (Box(100, 200, (1,)), 110, 190),
+        (Box(2e9, 3e9, (1,)), 2.1e9, 2.9e9),
+        (Box(-1e38, 1e38, (1,)), -1, 1),
         (Box(-1e-3, 1e-3, (1,)), -8e-4, 8e-4),
         (Box(0, 10, (1,), np.int64), 1, 9),
         (Box(-np.inf, np.inf, (1,)), -1, 1),

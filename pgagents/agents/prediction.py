@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from pgagents import checks
 from pgagents.agents.acting import Sampler
 from pgagents.arrays import Array
 from pgagents.envs import Observed
@@ -59,6 +60,8 @@ class Predictor:
     def predict(
         self, observation: Any, deterministic: bool, state: Any, episode_start: Any, masks: Any
     ) -> tuple[Any, LstmState | None]:
+        if deterministic is not True and deterministic is not False:  # SB3 takes `state` here
+            checks.flag("deterministic", deterministic)
         choose = self.sampler.mode if deterministic else self.sampler.sample
         samples, states = choose(*self.read(observation, state, episode_start, masks))
         if not self._state_size:

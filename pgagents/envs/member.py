@@ -32,17 +32,22 @@ class Member:
 
     def reset(self, seed: int | None) -> tuple[Array, Array]:
         """The first row and mask."""
-        result = self.env.reset() if seed is None else _reset_with_seed(self.env, seed)
+        try:
+            result = self.env.reset() if seed is None else self.env.reset(seed=seed)
+        except TypeError as error:
+            _explain_old_gym(error, "reset() got an unexpected keyword argument")
+            raise
         observation, info = require_count(result, 2, "reset")
         return self._pack(observation), self._mask(info, False) if self._masked else NOTHING
 
     def step(self, sample: Any) -> tuple[Array, Array, float, bool, bool]:
         """The next row and mask, the reward, terminated, and whether the episode is over."""
         action = self._decode(sample)
-        result = self.env.step(action)
-        if type(result) is not tuple or len(result) != 5:
-            require_count(result, 5, "step")
-        observation, reward, terminated, truncated, info = result
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except ValueError as error:  # from this line, or from the same in a wrapper
+            _explain_old_gym(error, "(expected 5, got 4)")
+            raise
         self.last = action, observation, info
         if not (isinstance(reward, float) and isfinite(reward)):
             reward = read_reward(reward)
@@ -62,10 +67,6 @@ class Member:
         return self._actions.require_playable(mask)
 
 
-def _reset_with_seed(env: gym.Env[Any, Any], seed: int) -> Any:
-    try:
-        return env.reset(seed=seed)
-    except TypeError as error:
-        if "unexpected keyword argument" not in str(error):
-            raise
-        raise TypeError(f"{error}. {OLD_GYM_ADVICE}") from error
+def _explain_old_gym(error: Exception, symptom: str) -> None:
+    if symptom in str(error):
+        raise TypeError(f"The env has gym's old API: {error}. {OLD_GYM_ADVICE}") from error

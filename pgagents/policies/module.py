@@ -64,16 +64,17 @@ class ModulePolicy(BasePolicy):
 
     def _whole_actor(self) -> nn.Module:
         self.module.eval()
-        adapter, outputs = self._find_input_form()
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise ValueError("The policy module has no trainable parameters.")
+        with torch.enable_grad():
+            adapter, outputs = self._find_input_form()
+            body = Logits(self.module) if self._are_probabilities(outputs) else self.module
         self._require_same_output_alone(adapter, outputs)
-        body = Logits(self.module) if self._are_probabilities(outputs) else self.module
         return nn.Sequential(adapter, body, *(layer.to(outputs) for layer in self._log_std()))
 
     def _examples(self, count: int) -> Tensor:
         """Copies of one observation's features, with the dtype and device of the module."""
-        like = next(self.module.parameters(), torch.empty(0))
+        like = next(self.module.parameters())
         example = torch.from_numpy(self.observation_codec.example())
         return example.repeat(count, 1).to(like.device, like.dtype)
 
@@ -105,7 +106,7 @@ class ModulePolicy(BasePolicy):
         for description, adapter in forms.items():
             try:
                 # A form that does not fit may make torch warn before it fails.
-                with torch.enable_grad(), warnings.catch_warnings():
+                with warnings.catch_warnings():
                     warnings.simplefilter("ignore")
                     outputs = self.module(adapter(self._examples(PROBE_SIZE)))
             except Exception as error:

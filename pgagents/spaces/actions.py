@@ -119,7 +119,8 @@ class ActionCodec:
 def _center_and_half_range(space: spaces.Box) -> tuple[Array, Array]:
     """Where exploration starts and how far it reaches: the whole range, or ±1 if there is none."""
     low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
-    has_low, has_high = low > -WIDEST_RANGE, high < WIDEST_RANGE
+    reach = WIDEST_RANGE * np.clip(np.maximum(low, -high), 1, 1e100)  # more if it lies far from 0
+    has_low, has_high = low > -reach, high < reach
     low = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
     high = np.where(has_high, high, np.maximum(low + 2, 1))
     return (low + high) / 2, np.where(high > low, (high - low) / 2, 1)
