@@ -5,22 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgagents.agents import defaults
 from pgagents.agents.acting import network_inputs
+from pgagents.agents.novelty import NoveltySeeker
 from pgagents.agents.options import Options
 from pgagents.agents.stepping import Optimizer
 from pgagents.arrays import Array
 from pgagents.envs import Observed, Rollout
 from pgagents.logger import Logger
+from pgagents.moments import Moments
 from pgagents.networks import Backprop, Network, Tape
 from pgagents.networks.unroll import unroll
 from pgagents.optim import Probe
-from pgagents.optim.natural import NaturalSettings
 from pgagents.policies import BasePolicy
 
 MEMORY_SPAN = 32  # how many steps back a recurrent policy's gradient reaches
 SPREAD_MEMORY = 1000  # advantages that their scale averages over
-DEFAULT_RATES = {"bounded": 1e-4, "sgd": 1e-3}
-NATURAL = NaturalSettings(damping=0.1, longest_step=1.0)
+PROBE_SIZE = 512  # steps that are enough to measure curvature and KL divergence
 
 
 class PolicyPass(NamedTuple):
@@ -30,6 +31,7 @@ class PolicyPass(NamedTuple):
     actions: Array
     time_weights: Array | float
     """γ^t for the start-state objective, and otherwise 1."""
+    inputs: Array
     outputs: Array
     tape: Tape
 
@@ -39,16 +41,27 @@ class Actor:
         self, policy: BasePolicy, options: Options, rng: np.random.Generator, logger: Logger
     ) -> None:
         self._policy, self._options, self._rng, self._logger = policy, options, rng, logger
-        self._n_advantages, self._mean_square = 0, 0.0
-        self.cut_offset = 0
-        """Moves the cuts in long episodes. Fixed ones would always part some cues from their use."""
+        self._advantages = Moments()
+        self._cut_offset = 0
+        self.novelty = NoveltySeeker(policy.observation_codec, options.seek_novelty)
         self.has_entropy_bonus = options.ent_coef > 0
         self.distribution = policy.action_codec.distribution
         self.network = Network(policy, "actor", input_gradients=policy.state_size > 0)
         rate = options.learning_rate
         if rate is None:
-            rate = DEFAULT_RATES.get(str(options.optimizer), 1e-3)
-        self.optimizer = Optimizer(self.network, options, rate, NATURAL)
+            rate = defaults.ACTOR_RATES.get(str(options.optimizer), defaults.LEARNING_RATE)
+        self.optimizer = Optimizer(self.network, options, rate, defaults.ACTOR_NATURAL)
+
+    def prepare(self, remaining: float, num_timesteps: int, n_updates: int) -> None:
+        """Follow the schedules, before an update."""
+        # Fixed cuts would always part some cues from their use; an odd stride visits every place.
+        self._cut_offset = 13 * n_updates
+        if self._options.optimizer == "natural":
+            self.optimizer.size = self._options.step_kl or defaults.step_kl(num_timesteps)
+            self._logger.record("train/step_kl", self.optimizer.size)
+        else:
+            self.optimizer.set_progress(remaining)
+            self._logger.record("train/learning_rate", self.optimizer.size)
 
     def evaluate(self, rollout: Rollout, steps: Array | slice = slice(None)) -> PolicyPass:
         """Run the policy, as it is now, on these steps."""
@@ -63,20 +76,20 @@ class Actor:
         is_discounted = self._options.objective == "start_state"
         time_weights = self._options.gamma ** rollout.times[steps] if is_discounted else 1.0
         outputs = self._masked(tape.outputs, seen)
-        return PolicyPass(seen, rollout.actions[steps], time_weights, outputs, tape)
+        return PolicyPass(seen, rollout.actions[steps], time_weights, inputs, outputs, tape)
 
-    def scaled(self, advantages: Array) -> Array:
+    def scaled(self, advantages: Array, center: bool = False) -> Array:
         """Advantages over their running root mean square, if that option is on.
 
-        One short episode's own spread would make a good and a bad episode look the same.
+        One short episode's own moments would make a good and a bad episode look the same.
         """
         if not self._options.normalize_advantage:
             return advantages
-        self._n_advantages += len(advantages)
-        rate = min(1.0, len(advantages) / min(self._n_advantages, SPREAD_MEMORY))
-        mean_square = float(advantages.dot(advantages)) / len(advantages)
-        self._mean_square += rate * (mean_square - self._mean_square)
-        return advantages / (sqrt(self._mean_square) or 1.0)
+        if center:
+            advantages = advantages - advantages.mean()
+        moments = self._advantages
+        moments.update(advantages, SPREAD_MEMORY)
+        return advantages / (sqrt(moments.variance + moments.mean**2) or 1.0)
 
     def sequence_starts(self, rollout: Rollout) -> Array:
         """Where each run of steps that the policy must see together begins."""
@@ -84,7 +97,7 @@ class Actor:
             return np.ones(rollout.n_steps, bool)
         lengths = np.diff(rollout.last, prepend=-1)
         starts: Array = np.repeat(lengths > MEMORY_SPAN, lengths)
-        starts &= (rollout.times + self.cut_offset) % MEMORY_SPAN == 0
+        starts &= (rollout.times + self._cut_offset) % MEMORY_SPAN == 0
         starts[(rollout.last + 1) % rollout.n_steps] = True
         return starts
 
@@ -106,20 +119,28 @@ class Actor:
         # A natural step is measured against the Fisher matrix of one step.
         if divisor is None or self._options.optimizer == "natural":
             divisor = len(weights)
-        probe = Probe(len(weights), lambda: self._fisher(pi), lambda: self._divergence(pi))
+        sample = slice(None, None, 1 if self._policy.state_size else -(-len(weights) // PROBE_SIZE))
+        probe = Probe(
+            len(weights[sample]),
+            lambda: self._fisher(pi, sample),
+            lambda: self._divergence(pi, sample),
+        )
         self.optimizer.ascend(self.gradient(pi, weights) / divisor, probe)
         self.log(pi, weights)
 
-    def _fisher(self, pi: PolicyPass) -> Backprop:
+    def _fisher(self, pi: PolicyPass, sample: slice) -> Backprop:
         """The Fisher matrix is the covariance of the score of freshly drawn actions."""
-        noise = self.distribution.noise(self._rng, len(pi.outputs))
-        score = self.distribution.score(pi.outputs, self.distribution.sample(pi.outputs, noise))
-        return pi.tape.backward(score, True)
+        tape = pi.tape if sample.step == 1 else self.network.record(pi.inputs[sample])
+        outputs = pi.outputs[sample]
+        actions = self.distribution.sample(
+            outputs, self.distribution.noise(self._rng, len(outputs))
+        )
+        return tape.backward(self.distribution.score(outputs, actions), True)
 
-    def _divergence(self, pi: PolicyPass) -> float:
-        outputs = self.network.run(network_inputs(self._policy, pi.seen))
-        outputs = self._masked(outputs[:, : pi.outputs.shape[1]], pi.seen)
-        return float(self.distribution.kl(pi.outputs, outputs).mean())
+    def _divergence(self, pi: PolicyPass, sample: slice) -> float:
+        outputs = self.network.run(np.ascontiguousarray(pi.inputs[sample]))
+        outputs = self._masked(outputs[:, : pi.outputs.shape[1]], pi.seen.select(sample))
+        return float(self.distribution.kl(pi.outputs[sample], outputs).mean())
 
     def log(self, pi: PolicyPass, weights: Array) -> None:
         self._logger.defer("actor", lambda: self._metrics(pi, weights))
@@ -134,9 +155,13 @@ class Actor:
         return metrics | ({"train/std": float(np.exp(log_stds).mean())} if log_stds.size else {})
 
     def state(self) -> dict[str, Any]:
-        moments = [self._n_advantages, self._mean_square]
-        return {"optimizer": self.optimizer.state(), "advantage_moments": moments}
+        return {
+            "optimizer": self.optimizer.state(),
+            "advantages": vars(self._advantages),
+            "novelty": self.novelty.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.optimizer.restore(state["optimizer"])
-        self._n_advantages, self._mean_square = state["advantage_moments"]
+        self._advantages = Moments(**state["advantages"])
+        self.novelty.restore(state["novelty"])

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from typing_extensions import Self
 
 from pgagents import checks
+from pgagents.agents import defaults
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.critic import Critic
 from pgagents.agents.options import TEXTBOOK, Options
@@ -18,12 +19,7 @@ from pgagents.estimators import action_advantages, generalized_advantages, td_er
 from pgagents.policies.registry import PolicySource
 from pgagents.spaces.distributions import log_softmax
 
-BATCH_STEPS = 512
-FEWEST_TICKS = 8
-CRITIC_STEPS = 2
-AVERAGE_REWARD_RATE = 0.01
-GAE_LAMBDA = 0.95
-CENTER = True
+FEWEST_TO_CENTER = 32  # advantages; the mean of fewer would be mostly their own signal
 
 
 @dataclass(kw_only=True)
@@ -46,7 +42,7 @@ class ActorCriticOptions(Options):
     def check(self) -> None:
         self._check_if_given(checks.whole, "n_steps")
         if self.gae_lambda is None:
-            self.gae_lambda = 0.8 if self.n_steps == 1 else GAE_LAMBDA
+            self.gae_lambda = defaults.TRACE_DECAY if self.n_steps == 1 else defaults.GAE_LAMBDA
         self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
         self.critic = checks.choice("critic", self.critic, ("v", "q"))
         super().check()
@@ -73,10 +69,7 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
         return int(self.action_space.n)
 
     def _ticks_wanted(self, collector: Collector) -> int:
-        n_steps = self.options.n_steps or max(
-            FEWEST_TICKS, BATCH_STEPS // collector.handle.num_envs
-        )
-        return max(0, n_steps - collector.n_ticks)
+        return defaults.ticks_wanted(self.options.n_steps, collector)
 
     def _update(self, rollout: Rollout) -> None:
         options, actor, critic = self.options, self._actor, self._critic
@@ -100,10 +93,9 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
             traces = Traces(self._memory, options.gamma * options.gae_lambda, actor, critic)
             traces.step(rollout, pi, actor.scaled(weights), values, errors, actions)
         else:
-            if CENTER and options.normalize_advantage and len(weights) > 32:
-                weights = weights - weights.mean()
-            actor.ascend(pi, actor.scaled(weights))
-            critic.fit(pi.seen, values, values + advantages, CRITIC_STEPS, actions)
+            weights = actor.novelty.guide(rollout, weights)
+            actor.ascend(pi, actor.scaled(weights, center=len(weights) >= FEWEST_TO_CENTER))
+            critic.fit(pi.seen, values, values + advantages, actions)
 
     def _next_actions(self, rollout: Rollout) -> Array:
         """a′ for Q(s′, a′). Where the episode goes on, it is also the action taken next."""
@@ -124,7 +116,7 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
                 'objective="average" is for tasks that never end, but the env terminated. '
                 'Use objective="discounted".'
             )
-        rate = min(0.5, AVERAGE_REWARD_RATE * len(errors))
+        rate = min(0.5, defaults.AVERAGE_REWARD_RATE * len(errors))
         if self._critic.is_plain:
             rate = self._critic.optimizer.size
         self._memory["average_reward"] = self.average_reward + rate * float(errors.mean())

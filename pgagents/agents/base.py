@@ -1,9 +1,8 @@
 """The agents' public interface, and the one training loop."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, TypeVar, overload
 
@@ -16,9 +15,10 @@ from pgagents.agents.acting import Sampler
 from pgagents.agents.actor import Actor
 from pgagents.agents.class_only import class_only
 from pgagents.agents.critic import Critic
+from pgagents.agents.loop import TrainingLoop
 from pgagents.agents.options import Options
 from pgagents.agents.prediction import LstmState, Predictor
-from pgagents.agents.progress import Budget, Reporter
+from pgagents.agents.progress import Budget
 from pgagents.arrays import Array
 from pgagents.callbacks.base import CallbackList, CallbackSource
 from pgagents.envs import Collector, EnvHandle, EnvSource, Observed, Rollout
@@ -35,8 +35,6 @@ from pgagents.threads import one_thread
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 LARGE_NETWORK = 200_000  # weights; below this, more threads or a GPU only slow it down
-LONGEST_STRETCH = 1000  # env steps between two looks at the clock and the bar
-KL_START, KL_END, KL_HALF_LIFE = 0.02, 0.001, 300_000
 
 
 class BaseAgent(ABC, Generic[OptionsT]):
@@ -68,7 +66,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         )
         self._seconds = 0.0
         self._n_updates = 0
-        self._is_learning = False
+        self._loop: TrainingLoop | None = None
 
         self._entropy = np.random.SeedSequence(self.options.seed).entropy
         weights, acting, predicting, self._rng = np.random.default_rng(self._entropy).spawn(4)
@@ -98,7 +96,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
             policy.assemble(options.normalize_observations, self._n_values() * options.has_critic)
         if options.use_action_masks and not len(policy.action_codec.mask_columns):
             raise ValueError(
-                f"use_action_masks needs Discrete or MultiDiscrete actions, not {self.action_space}."
+                f"use_action_masks needs Discrete or MultiDiscrete actions: {self.action_space}."
             )
         if policy.state_size and options.steps_singly:
             raise ValueError(
@@ -144,106 +142,31 @@ class BaseAgent(ABC, Generic[OptionsT]):
             callback: A `BaseCallback`, a function of the finished episode, or a list of them.
             progress_bar: By default it shows on a terminal or in a notebook.
         """
-        if self._is_learning:
+        if self._loop:
             raise RuntimeError("learn() was called while this agent is already learning.")
         budget = Budget(total_episodes, total_timesteps, self.reward_threshold)
         callbacks = CallbackList(callback)
         collector = self._training_collector()
-        with ExitStack() as stack:
-            reporter = Reporter(budget, self.history, self.logger, progress_bar)
-            stack.callback(reporter.close)
-            stack.enter_context(one_thread(torch_too=self._is_small))
-            stack.enter_context(self._learning(collector, reporter))
-            stack.enter_context(callbacks.attached(self))
-            self._run(collector, budget, callbacks, reporter)
+        self._loop = loop = TrainingLoop(self, collector, budget, callbacks, progress_bar)
+        try:
+            with one_thread(torch_too=self._is_small):
+                loop.run()
+        finally:
+            self._loop, self._seconds = None, loop.seconds
         return self
 
-    @contextmanager
-    def _learning(self, collector: Collector, reporter: Reporter) -> Iterator[None]:
-        self.logger.open()
-        self._is_learning = True
-        earlier_seconds = self._seconds
-        self._clock = lambda: earlier_seconds + reporter.elapsed
-        try:
-            collector.resume()
-            yield
-            reporter.report(self.num_timesteps, is_final=True)
-        except BaseException:
-            collector.cut()  # the env may have stopped halfway through a step
-            raise
-        finally:
-            self._is_learning, self._seconds = False, self._clock()
-            collector.pause()
-            self.logger.close()
-
-    def _run(
-        self, collector: Collector, budget: Budget, callbacks: CallbackList, reporter: Reporter
-    ) -> None:
-        first_step, n_envs = collector.num_timesteps, collector.handle.num_envs
-        stretch = max(1, LONGEST_STRETCH // n_envs)
-        self._follow_user_changes()
-        callbacks.rollout_start()
-        goes_on = self._record_episodes(collector, budget, callbacks)
-        while goes_on:
-            wanted = self._ticks_wanted(collector)
-            if not wanted and not budget.is_solved:
-                callbacks.rollout_end()
-                self._learn_from(collector.take(), budget.remaining, bool(callbacks))
-                if not budget.is_spent:
-                    callbacks.rollout_start()
-                continue
-            if budget.is_spent:
-                break
-            if callbacks:
-                self._actor.network.refresh()
-            allowed = math.ceil(min(budget.max_steps - budget.steps, LONGEST_STRETCH) / n_envs)
-            ticks_before = collector.n_ticks
-            collector.advance(min(wanted, allowed, stretch, callbacks.ticks_until_needed(n_envs)))
-            n_ticks = collector.n_ticks - ticks_before
-            budget.steps = collector.num_timesteps - first_step
-            self._note_progress(reporter)
-            goes_on = self._record_episodes(collector, budget, callbacks)
-            goes_on &= callbacks.step(n_ticks, collector.last_step)
-            reporter.report(collector.num_timesteps)
-
-    def _note_progress(self, reporter: Reporter) -> None:
-        elapsed = reporter.elapsed
-        self.logger.defer("progress", lambda: reporter.metrics(self.num_timesteps, elapsed))
-
-    def _record_episodes(
-        self, collector: Collector, budget: Budget, callbacks: CallbackList
-    ) -> bool:
-        """Move finished episodes to the history. Those past the budget wait for the next call."""
-        while collector.finished and not budget.has_all_episodes:
-            reward, length, timesteps, _ = collector.finished.popleft()
-            self.history.append(Episode(reward, length, timesteps, self._clock()))
-            budget.count_episode(reward)
-            if not callbacks.episode_end(self.history[-1]):
-                return False
-        return True
-
-    def _learn_from(self, rollout: Rollout, remaining: float, may_have_changed: bool) -> None:
-        if may_have_changed:
-            self._follow_user_changes()
-        for part in (self._actor, self._critic):
-            if part is not None:
-                part.optimizer.set_progress(remaining)
-        self._actor.cut_offset = 13 * self._n_updates  # odd, so it visits every place
-        is_natural = self.options.optimizer == "natural"
-        if is_natural:
-            self._actor.optimizer.size = self.options.step_kl or self._default_step_kl()
-        if self.policy.scaler.adapts:
+    def _learn_from(self, rollout: Rollout, remaining: float) -> None:
+        self._actor.prepare(remaining, self.num_timesteps, self._n_updates)
+        if self._critic is not None:
+            self._critic.optimizer.set_progress(remaining)
+        # Statistics cost as much for one step as for many, so soon a sample of tiny batches does.
+        is_sampled = rollout.n_steps < 8 and self._n_updates > 256 and self._n_updates % 13
+        if self.policy.scaler.adapts and not is_sampled:
             self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
         with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
             self._update(rollout)
         self._n_updates += 1
         self.logger.record("train/n_updates", self._n_updates)
-        size_key = "train/step_kl" if is_natural else "train/learning_rate"
-        self.logger.record(size_key, self._actor.optimizer.size)
-
-    def _default_step_kl(self) -> float:
-        """Follows the agent's own step count, not a call's budget, so that resuming is exact."""
-        return max(KL_END, KL_START / (1 + (self.num_timesteps / KL_HALF_LIFE) ** 2))
 
     def _follow_user_changes(self) -> None:
         for part in (self._actor, self._critic):
@@ -298,7 +221,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         handle.require_spaces(self.observation_space, self.action_space)
         self._actor.network.refresh()
         sampler = self._predictor.sampler
-        lender = self._collector if self._is_learning and self.trains_in(handle) else None
+        lender = self._collector if self._loop and self.trains_in(handle) else None
         if lender is not None:
             lender.pause()
         try:
@@ -416,7 +339,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
             "history": np.array(self.history, np.float64).reshape(-1, len(Episode._fields)),
             "timesteps": self.num_timesteps,
             "updates": self._n_updates,
-            "seconds": self._clock() if self._is_learning else self._seconds,
+            "seconds": self._loop.seconds if self._loop else self._seconds,
             "entropy": self._entropy,
             "generator": self._rng.bit_generator.state,
             "acting": self._sampler.state(),

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from pgagents.agents import defaults
 from pgagents.agents.acting import network_inputs
 from pgagents.agents.options import Options
 from pgagents.agents.replay import Replay
@@ -15,15 +16,13 @@ from pgagents.arrays import Array
 from pgagents.envs import Observed, Rollout
 from pgagents.estimators import explained_variance
 from pgagents.logger import Logger
+from pgagents.moments import Moments
 from pgagents.networks import Network
 from pgagents.optim import Probe
-from pgagents.optim.natural import NaturalSettings
 from pgagents.policies import BasePolicy
 
-DEFAULT_RATES = {"bounded": 3e-4, "sgd": 1e-2}
-NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
-STEP_KL = 0.01
 SCALE_MEMORY = 10_000  # targets that the value scale averages over
+SCALE_SLACK = 0.05  # how far it may lag, in spreads
 
 
 class Critic:
@@ -40,21 +39,22 @@ class Critic:
         rates = (options.critic_learning_rate, options.learning_rate)
         size = next((r for r in rates if r is not None), None)
         if size is None:
-            natural = options.optimizer == "natural"
-            size = STEP_KL if natural else DEFAULT_RATES.get(str(options.optimizer), 1e-3)
-        self.optimizer = Optimizer(self.network, options, size, NATURAL)
-        self._n_targets, self._mean, self._variance = 0, 0.0, 0.0
+            named = {"natural": defaults.CRITIC_STEP_KL, **defaults.CRITIC_RATES}
+            size = named.get(str(options.optimizer), defaults.LEARNING_RATE)
+        self.optimizer = Optimizer(self.network, options, size, defaults.CRITIC_NATURAL)
+        self._targets = Moments()
 
     def all_values(self, seen: Observed) -> Array:
         """(N, 1) for V, (N, number of actions) for Q."""
         mean, spread = self._policy.value_scale.tolist()
-        outputs: Array = self.network.run(network_inputs(self._policy, seen))
-        return outputs.astype(np.float64) * spread + mean  # type: ignore[no-any-return]
+        outputs = self.network.run(network_inputs(self._policy, seen))
+        values: Array = outputs.astype(np.float64) * spread + mean
+        return values
 
     @property
     def spread(self) -> float:
         """One unit of the network's output, in the env's units."""
-        return float(self._policy.value_scale[1])
+        return float(self._policy.value_scale.tolist()[1])
 
     def values(self, seen: Observed, actions: Array | None = None) -> Array:
         return self.all_values(seen)[_chosen(actions)]
@@ -73,18 +73,17 @@ class Critic:
         seen: Observed,
         values: Array,
         targets: Array,
-        n_steps: int,
         actions: Array | None = None,
         divisor: float = 0,
     ) -> None:
-        """Learn from a batch: `n_steps` on recent targets, or for the bare formula one on these."""
+        """Take a few steps on recent targets, or for the bare formula one on these."""
         self.log(values, targets)
         self.rescale(targets)
         if self._replay is None:
             self.regress(seen, targets, actions, divisor)
             return
-        self._replay.add(seen, targets, actions)
-        for _ in range(n_steps):
+        self._replay.add(seen, targets, actions, self._targets.count)
+        for _ in range(defaults.CRITIC_STEPS):
             self.regress(*self._replay.sample())
 
     def regress(
@@ -119,18 +118,15 @@ class Critic:
         """
         if self.is_plain:
             return
-        is_first = self._policy.value_scale.tolist() == [0.0, 1.0] and self._variance == 0
-        self._n_targets += len(targets)
-        rate = min(1.0, len(targets) / min(self._n_targets, SCALE_MEMORY))
-        gap = float(targets.mean()) - self._mean
-        self._mean += rate * gap
-        self._variance += rate * (float(targets.var()) + (1 - rate) * gap * gap - self._variance)
-
-        head = self._output_layer()
-        has_bias = head is None or head.bias is not None
-        mean = self._mean if has_bias else 0.0
-        spread = sqrt(self._variance + max(1e-4 * mean**2, (self._mean - mean) ** 2)) or 1.0
+        moments, head = self._targets, self._output_layer()
         old_mean, old_spread = self._policy.value_scale.tolist()
+        is_first = (old_mean, old_spread, moments.mean, moments.variance) == (0, 1, 0, 0)
+        moments.update(targets, SCALE_MEMORY)
+        has_bias = head is None or head.bias is not None
+        mean = float(moments.mean) if has_bias else 0.0
+        spread = sqrt(moments.variance + max(1e-4 * mean**2, (moments.mean - mean) ** 2)) or 1.0
+        if max(abs(mean - old_mean), abs(spread - old_spread)) < SCALE_SLACK * spread:
+            return
         self._policy.value_scale.copy_(torch.tensor([mean, spread], dtype=torch.float64))
         if head is not None and not is_first:
             head.weight.data.mul_(old_spread / spread)
@@ -140,7 +136,7 @@ class Critic:
     def _output_layer(self) -> nn.Linear | None:
         layer = self._policy.critic
         while isinstance(layer, nn.Sequential):
-            layer = layer[-1]
+            *_, layer = layer
         return layer if isinstance(layer, nn.Linear) else None
 
     def log(self, values: Array, targets: Array) -> None:
@@ -154,12 +150,12 @@ class Critic:
 
     def state(self) -> dict[str, Any]:
         replay = self._replay and self._replay.columns
-        moments = [self._n_targets, self._mean, self._variance]
-        return {"optimizer": self.optimizer.state(), "target_moments": moments, "replay": replay}
+        moments = vars(self._targets)
+        return {"optimizer": self.optimizer.state(), "targets": moments, "replay": replay}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.optimizer.restore(state["optimizer"])
-        self._n_targets, self._mean, self._variance = state["target_moments"]
+        self._targets = Moments(**state["targets"])
         if self._replay is not None:
             self._replay.columns = state["replay"] or []
 

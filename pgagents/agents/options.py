@@ -9,6 +9,7 @@ import torch
 from typing_extensions import Self
 
 from pgagents import checks
+from pgagents.agents import defaults
 from pgagents.envs.source import MAX_ENVS
 
 Schedule = float | Callable[[float], float]
@@ -20,6 +21,7 @@ TEXTBOOK: dict[str, Any] = {
     "normalize_advantage": False,
     "normalize_observations": False,
     "ent_coef": 0.0,
+    "seek_novelty": False,
 }
 
 
@@ -28,7 +30,6 @@ class Options:
     """The keyword arguments of every agent. None stands for "choose for me"."""
 
     OBJECTIVES: ClassVar[tuple[str, ...]] = ("discounted", "start_state")
-    DEFAULT_GAMMA: ClassVar[float] = 0.99
 
     gamma: float = None  # type: ignore[assignment]
     """The discount."""
@@ -50,6 +51,8 @@ class Options:
     """Scales advantages by their spread."""
     normalize_observations: bool | None = None
     """Scales `Box` observations by running moments. Off for linear policies and own modules."""
+    seek_novelty: bool = None  # type: ignore[assignment]
+    """Heads for unusual observations while all rewards have been equal. On with natural steps."""
     max_episode_steps: int | None = None
     """Truncates episodes here. If left out: at 10,000 steps, or the env's own limit if longer."""
     use_action_masks: bool = False
@@ -93,7 +96,8 @@ class Options:
             )
         self.objective = checks.choice("objective", self.objective, self.OBJECTIVES)
         if self.gamma is None:
-            self.gamma = 1.0 if self.objective == "average" else self.DEFAULT_GAMMA
+            usual = defaults.ONLINE_GAMMA if self.steps_singly else defaults.GAMMA
+            self.gamma = 1.0 if self.objective == "average" else usual
         self.gamma = checks.number("gamma", self.gamma, 0, 1)
         self.ent_coef = checks.number("ent_coef", self.ent_coef, 0)
         self.normalize_advantage = checks.flag("normalize_advantage", self.normalize_advantage)
@@ -112,6 +116,11 @@ class Options:
         self.policy_kwargs = dict(self.policy_kwargs or {})
         self.device = _device(self.device)
         self._check_optimizer()
+        if self.seek_novelty is None:
+            self.seek_novelty = self.optimizer == "natural"
+        self.seek_novelty = checks.flag("seek_novelty", self.seek_novelty)
+        if self.seek_novelty and self.steps_singly:
+            raise ValueError(f"seek_novelty needs batches, which {self.steps_singly} never has.")
 
     def _check_if_given(self, check: Callable[[str, Any], Any], *names: str) -> None:
         for name in names:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgagents import checks
+from pgagents.agents import defaults
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.critic import Critic
 from pgagents.agents.options import Options
 from pgagents.arrays import Array
 from pgagents.envs import Collector, Rollout
 from pgagents.estimators import clipped_surrogate, generalized_advantages, td_errors
-
-BATCH_STEPS = 1024
-FEWEST_TICKS = 8
 
 
 @dataclass(kw_only=True)
@@ -28,7 +26,7 @@ class PPOOptions(Options):
     """Steps in a minibatch."""
     n_epochs: int = 2
     """Passes over each batch."""
-    gae_lambda: float = 0.95
+    gae_lambda: float = defaults.GAE_LAMBDA
     """λ: 0 trusts the critic after one step, 1 not at all."""
     clip_range: float = 0.2
     """ε."""
@@ -66,10 +64,7 @@ class PPO(BaseAgent[PPOOptions]):
     _critic: Critic
 
     def _ticks_wanted(self, collector: Collector) -> int:
-        n_steps = self.options.n_steps or max(
-            FEWEST_TICKS, BATCH_STEPS // collector.handle.num_envs
-        )
-        return max(0, n_steps - collector.n_ticks)
+        return defaults.ticks_wanted(self.options.n_steps, collector)
 
     def _update(self, rollout: Rollout) -> None:
         options, actor, critic = self.options, self._actor, self._critic

@@ -1,5 +1,6 @@
 """REINFORCE: θ ← θ + α (1/N) Σ_episodes Σ_t (G_t − b(s_t)) ∇log π(a_t|s_t)."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +9,13 @@ import numpy as np
 from typing_extensions import Self
 
 from pgagents import checks
-from pgagents.agents import baselines
+from pgagents.agents import baselines, defaults
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.options import TEXTBOOK, Options
 from pgagents.arrays import Array
 from pgagents.envs import Collector, EnvSource, Observed, Rollout
 from pgagents.estimators import returns_to_go, trajectory_returns
 from pgagents.policies.registry import PolicySource
-
-BATCH_STEPS = 1000
-CRITIC_STEPS = 4
 
 
 @dataclass(kw_only=True)
@@ -75,10 +73,10 @@ class Reinforce(BaseAgent[ReinforceOptions]):
 
     def _ticks_wanted(self, collector: Collector) -> int:
         if self.options.episodes_per_update is None:
-            has_enough = collector.n_steps >= BATCH_STEPS
+            has_enough = collector.n_steps >= defaults.batch_steps(collector)
         else:
             has_enough = collector.n_closed >= self.options.episodes_per_update
-        return 0 if has_enough and collector.is_between_episodes else BATCH_STEPS
+        return 0 if has_enough and collector.is_between_episodes else sys.maxsize
 
     def _update(self, rollout: Rollout) -> None:
         options, critic = self.options, self._critic
@@ -102,9 +100,12 @@ class Reinforce(BaseAgent[ReinforceOptions]):
         """The actor is weighted by `credits`; the critic always learns G_t, so that it is V."""
         pi, returns = self._actor.evaluate(rollout, steps), returns[steps]
         baseline = self._baseline(pi.seen)
-        self._actor.ascend(pi, self._actor.scaled(credits[steps] - baseline), divisor=n_episodes)
+        advantages = self._actor.novelty.guide(rollout, credits[steps] - baseline)
+        # Centring makes up for a critic that lags, but would blind the actor to a lone episode.
+        weights = self._actor.scaled(advantages, center=bool(self._critic) and n_episodes > 1)
+        self._actor.ascend(pi, weights, divisor=n_episodes)
         if self._critic:
-            self._critic.fit(pi.seen, baseline, returns, CRITIC_STEPS, divisor=n_episodes)
+            self._critic.fit(pi.seen, baseline, returns, divisor=n_episodes)
 
     def _baseline(self, seen: Observed) -> Array:
         if self._critic:

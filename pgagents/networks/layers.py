@@ -32,7 +32,7 @@ class AppendLogStd(nn.Module):
         super().__init__()
         # As a linear map of the constant 1, it gets its curvature like any other linear layer.
         self.log_std = nn.Linear(1, len(log_std), bias=False)
-        self.log_std.weight.data = torch.tensor(log_std, dtype=torch.float32).unsqueeze(1)
+        self.log_std.weight.data = torch.tensor(log_std[:, None]).to(self.log_std.weight)
 
     def forward(self, outputs: Tensor) -> Tensor:
         return torch.cat([outputs, self.log_std(torch.ones_like(outputs[..., :1]))], dim=-1)

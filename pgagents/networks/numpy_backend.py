@@ -1,6 +1,7 @@
 """Derives a NumPy forward and backward pass from a module whose layers are all known."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ _SIMPLE_OPS: dict[type, Callable[[Any], ops.Op]] = {
     layers.Reshape: lambda module: ops.Reshape(lambda x: x.reshape(-1, *module.shape)),
     layers.FixedFunction: lambda module: ops.FixedFunction(module.function),
 }
+
+
+@lru_cache(maxsize=64)
+def _ones(count: int) -> Array:
+    return np.ones(count, np.float32)
 
 
 class UnknownLayerError(Exception):
@@ -108,7 +114,7 @@ class NumpyBackend:
                     if tapped:
                         taps.append(LinearTap(weight, bias, seen, by_outputs))
                 if bias is not None:
-                    by_outputs.sum(axis=0, out=gradient[bias])
+                    np.dot(_ones(len(seen)), by_outputs, gradient[bias])  # quicker than sum
             return Backprop(gradient, taps, input_gradient)
 
         return Tape(outputs, backward)

@@ -47,7 +47,7 @@ class BasePolicy(nn.Module):
         action_space: spaces.Space[Any],
         *,
         net_arch: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
-        activation_fn: Callable[[], nn.Module] = nn.Tanh,
+        activation_fn: Callable[[], nn.Module] = nn.ReLU,
         log_std_init: float = 0.0,
     ) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ class BasePolicy(nn.Module):
         require_modest(sum(a * b for a, b in pairwise(widths)))
         stack: list[nn.Module] = []
         for n_inputs, n_outputs in pairwise(widths[:-1]):
-            stack += [orthogonal(nn.Linear(n_inputs, n_outputs), 1.0), self.activation_fn()]
+            stack += [orthogonal(nn.Linear(n_inputs, n_outputs), 2**0.5), self.activation_fn()]
         return nn.Sequential(*stack, orthogonal(nn.Linear(*widths[-2:]), output_gain))
 
     def forward(self, features: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from pgagents.arrays import Array
+from pgagents.moments import Moments
 from pgagents.networks.layers import Rescale
 from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import Leaf
@@ -38,17 +39,11 @@ class ObservationScaler(nn.Module):
 
     def update(self, features: Array) -> None:
         """Take in a batch of features."""
-        count, mean, variance = moments = self.moments.cpu().numpy().copy()
-        count += len(features)
-        share = len(features) / count[0]
-        if len(features) == 1:
-            gap, batch_variance = features[0] - mean, 0.0
-        else:
-            gap = features.mean(axis=0, dtype=np.float64) - mean
-            batch_variance = features.var(axis=0, dtype=np.float64)
-        mean += share * gap
-        variance += share * (batch_variance + (1 - share) * gap * gap - variance)
-        self.moments.copy_(torch.from_numpy(moments))
+        counts, mean, variance = self.moments.cpu().numpy()
+        moments = Moments(counts[0], mean, variance)
+        moments.update(features)
+        mean, variance = moments.mean, moments.variance
+        self.moments.copy_(torch.from_numpy(np.array([counts + len(features), mean, variance])))
 
         for columns in self._pictures:
             variance[columns] = variance[columns].mean() + mean[columns].var()

@@ -1,0 +1,44 @@
+"""The tuned defaults: one set for all tasks. docs/options.md gives the reasons.
+
+Schedules follow the agent's own step count, not a call's budget, so that resuming is exact.
+"""
+
+from pgagents.envs import Collector
+from pgagents.optim.natural import NaturalSettings
+
+GAMMA = 0.995
+GAE_LAMBDA = 0.97
+
+ACTOR_NATURAL = NaturalSettings(damping=0.1, longest_step=1.0)
+CRITIC_NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
+CRITIC_STEP_KL = 0.03
+CRITIC_STEPS = 4
+CRITIC_SAMPLES = 256
+REPLAY_SHARE, REPLAY_STEPS = 0.25, 8192  # the critic learns from this much of the run so far
+
+ONLINE_GAMMA = 0.99
+TRACE_DECAY = 0.8
+LEARNING_RATE = 1e-3
+ACTOR_RATES = {"bounded": 1e-4}
+CRITIC_RATES = {"bounded": 3e-4, "sgd": 1e-2}
+AVERAGE_REWARD_RATE = 0.01
+
+FIRST_BATCH, BATCH_GROWTH, LARGEST_BATCH = 128, 1 / 30, 4096
+FEWEST_TICKS = 8
+FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.02, 300_000, 0.005
+
+
+def batch_steps(collector: Collector) -> int:
+    """Small batches give quick first gains; large ones cut the noise that limits the last."""
+    earlier_steps = collector.num_timesteps - collector.n_steps
+    return int(min(LARGEST_BATCH, FIRST_BATCH + BATCH_GROWTH * earlier_steps))
+
+
+def ticks_wanted(n_steps: int | None, collector: Collector) -> int:
+    """How many more steps of each env fill a batch of `n_steps`, or of the default size."""
+    n_steps = n_steps or max(FEWEST_TICKS, batch_steps(collector) // collector.handle.num_envs)
+    return max(0, n_steps - collector.n_ticks)
+
+
+def step_kl(num_timesteps: int) -> float:
+    return max(LAST_KL, FIRST_KL / (1 + (num_timesteps / KL_HALF_LIFE) ** 2))

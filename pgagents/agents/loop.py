@@ -1,0 +1,107 @@
+"""The one training loop: collect until the batch is full, learn from it, and tell the watchers."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from pgagents.agents.progress import Budget, Reporter
+from pgagents.callbacks.base import CallbackList
+from pgagents.envs import Collector
+from pgagents.episode import Episode
+
+if TYPE_CHECKING:
+    from pgagents.agents.base import BaseAgent
+
+LONGEST_STRETCH = 1000  # env steps between two looks at the clock and the bar
+
+
+class TrainingLoop:
+    """One call of `learn`."""
+
+    def __init__(
+        self,
+        agent: "BaseAgent[Any]",
+        collector: Collector,
+        budget: Budget,
+        callbacks: CallbackList,
+        show_bar: bool | None,
+    ) -> None:
+        self._agent, self._collector = agent, collector
+        self._budget, self._callbacks = budget, callbacks
+        self._first_step = collector.num_timesteps
+        self._reporter = Reporter(budget, agent.history, agent.logger, show_bar)
+        self._earlier_seconds = agent._seconds
+
+    @property
+    def seconds(self) -> float:
+        """The agent's time in `learn`, over all calls."""
+        return self._earlier_seconds + self._reporter.elapsed
+
+    def run(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self._reporter.close)
+            stack.callback(self._agent.logger.close)
+            self._agent.logger.open()
+            stack.enter_context(self._holding_the_env())
+            with self._callbacks.attached(self._agent):
+                self._alternate()
+            self._reporter.report(self._collector.num_timesteps, is_final=True)
+
+    def _alternate(self) -> None:
+        agent, budget, callbacks = self._agent, self._budget, self._callbacks
+        agent._follow_user_changes()
+        callbacks.rollout_start()
+        goes_on = self._record_episodes()
+        while goes_on:
+            wanted = agent._ticks_wanted(self._collector)
+            if not wanted and not budget.is_solved:
+                callbacks.rollout_end()
+                if callbacks:
+                    agent._follow_user_changes()
+                agent._learn_from(self._collector.take(), budget.remaining)
+                if not budget.is_spent:
+                    callbacks.rollout_start()
+            elif budget.is_spent:
+                break
+            else:
+                goes_on = self._collect(wanted)
+
+    def _collect(self, wanted: int) -> bool:
+        """Step the env until somebody needs to hear of it. Returns whether training goes on."""
+        collector, budget, callbacks = self._collector, self._budget, self._callbacks
+        if callbacks:
+            self._agent._actor.network.refresh()
+        n_envs, ticks_before = collector.handle.num_envs, collector.n_ticks
+        allowed = math.ceil(min(budget.max_steps - budget.steps, LONGEST_STRETCH) / n_envs)
+        collector.advance(min(wanted, allowed, callbacks.ticks_until_needed(n_envs)))
+        now, elapsed, reporter = collector.num_timesteps, self._reporter.elapsed, self._reporter
+        budget.steps = now - self._first_step
+        self._agent.logger.defer("progress", lambda: reporter.metrics(now, elapsed))
+        callbacks.observe(collector.n_ticks - ticks_before, collector.last_step)
+        goes_on = self._record_episodes()
+        goes_on &= callbacks.step()
+        reporter.report(now)
+        return goes_on
+
+    def _record_episodes(self) -> bool:
+        """Move finished episodes to the history. Those past the budget wait for the next call."""
+        finished, history = self._collector.finished, self._agent.history
+        while finished and not self._budget.has_all_episodes:
+            reward, length, timesteps, _ = finished.popleft()
+            history.append(Episode(reward, length, timesteps, self.seconds))
+            self._budget.count_episode(reward)
+            if not self._callbacks.episode_end(history[-1]):
+                return False
+        return True
+
+    @contextmanager
+    def _holding_the_env(self) -> Iterator[None]:
+        try:
+            self._collector.resume()
+            yield
+        except BaseException:
+            self._collector.cut()  # the env may have stopped halfway through a step
+            raise
+        finally:
+            self._collector.pause()
