@@ -151,9 +151,7 @@ class CallbackList:
                 member.n_calls += n_ticks
                 member._read_locals = read_once
 
-    def step(self, n_ticks: int = 0, read_locals: Any = None) -> bool:
-        if read_locals:
-            self.observe(n_ticks, read_locals)
+    def step(self) -> bool:
         return not self._stepping or _all_go_on([member._on_step() for member in self._stepping])
 
     def episode_end(self, episode: Episode) -> bool:
