@@ -37,11 +37,11 @@ def test_multi_input_policy_is_another_name(make_agent):
 
 
 def test_policy_kwargs_shape_the_networks(make_agent):
-    kwargs = {"net_arch": {"pi": [5], "vf": [6, 7]}, "activation_fn": nn.ReLU, "log_std_init": -2}
+    kwargs = {"net_arch": {"pi": [5], "vf": [6, 7]}, "activation_fn": nn.SELU, "log_std_init": -2}
     agent = make_agent(AnySpaces(action_space=Box(-1, 1, (1,))), policy_kwargs=kwargs)
     assert linear_layers(agent.policy.actor)[0].out_features == 5
     assert [layer.out_features for layer in linear_layers(agent.policy.critic)] == [6, 7, 1]
-    assert nn.ReLU in map(type, agent.policy.actor.modules())
+    assert nn.SELU in map(type, agent.policy.actor.modules())
     assert agent.predict(np.zeros((1000, 2)))[0].std() == pytest.approx(np.exp(-2), rel=0.1)
 
 
