@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from functools import partial
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -16,6 +16,8 @@ from pgagents.tools.portable_env import EnvMaker, portable_env
 from pgagents.tools.ray_connection import connect
 
 CLOSE_SECONDS = 10
+# Task events would report every single step to the cluster's head.
+ACTOR_DEFAULTS = {"scheduling_strategy": "SPREAD", "enable_task_events": False}
 
 
 class RemoteEnvError(RuntimeError):
@@ -56,9 +58,7 @@ class RayVectorEnv(SyncVectorEnv):
         makers = [portable_env(source) for source in sources]
         timeout = None if timeout is None else checks.positive("timeout", timeout)
         ray = connect(address)
-        host = ray.remote(_Host).options(
-            **{"scheduling_strategy": "SPREAD", **(actor_options or {})}
-        )
+        host = ray.remote(_Host).options(**{**ACTOR_DEFAULTS, **(actor_options or {})})
         members = [_RemoteEnv(ray, host.remote(), index, timeout) for index in range(len(makers))]
         try:
             for member, maker in zip(members, makers, strict=True):
@@ -115,12 +115,12 @@ class _RemoteEnv(gym.Env[Any, Any]):
     def send(self, method: str, /, *args: Any, **kwargs: Any) -> None:
         if self._actor is None:
             raise gym.error.ClosedEnvironmentError("This RayVectorEnv is closed.")
-        self._answer = getattr(self._actor, method).remote(args, kwargs)
+        self._answer = getattr(self._actor, method).remote(cloudpickle.dumps((args, kwargs)))
 
     def receive(self) -> Any:
         errors = self._ray.exceptions
         try:
-            return self._ray.get(self._answer, timeout=self._timeout)
+            return cloudpickle.loads(self._ray.get(self._answer, timeout=self._timeout))
         except errors.RayTaskError:
             raise  # the env's own exception, with its type and its remote traceback
         except errors.RayError as error:
@@ -163,14 +163,15 @@ class _RemoteEnv(gym.Env[Any, Any]):
 
 
 class _Host:
-    """The actor. Arguments come packed, so that Ray reads none of them as its own."""
+    """The actor. It trades in pickles, because Ray would make the arrays in objects read-only."""
 
-    def make(self, args: tuple[EnvMaker], _: Any) -> dict[str, Any]:
-        self._env = args[0]()
+    def make(self, request: bytes) -> bytes:
+        (maker,), _ = cloudpickle.loads(request)
+        self._env = maker()
         facts = ("observation_space", "action_space", "spec", "metadata", "render_mode")
-        return {name: getattr(self._env, name) for name in facts}
+        return bytes(cloudpickle.dumps({name: getattr(self._env, name) for name in facts}))
 
-    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        name, *arguments = deepcopy(args)  # arrays arrive read-only
+    def call(self, request: bytes) -> bytes:
+        (name, *args), kwargs = cloudpickle.loads(request)
         found = self._env.get_wrapper_attr(name)
-        return found(*arguments, **kwargs) if callable(found) else found
+        return bytes(cloudpickle.dumps(found(*args, **kwargs) if callable(found) else found))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pgagents.episode import WINDOW
 from pgagents.files.atomic import replacing
 from pgagents.tools.comparison import statistics
 from pgagents.tools.comparison.trial import Run
@@ -108,6 +109,8 @@ class Comparison:
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
             for row in rows
         ]
+        if (threshold := self.reward_threshold) is not None:
+            lines.append(f"Solved means {WINDOW} training episodes that average {threshold:g}.")
         lines += [
             f"Failed: {run.setting}, seed {run.seed}: {str(run.error).splitlines()[0]}"
             for run in self.failures
