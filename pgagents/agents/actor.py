@@ -57,7 +57,8 @@ class Actor:
         # Fixed cuts would always part some cues from their use; an odd stride visits every place.
         self._cut_offset = 13 * n_updates
         if self._options.optimizer == "natural":
-            self.optimizer.size = self._options.step_kl or defaults.step_kl(num_timesteps)
+            usual = defaults.step_kl(num_timesteps) * self._options.KL_SHARE
+            self.optimizer.size = self._options.step_kl or usual
             self._logger.record("train/step_kl", self.optimizer.size)
         else:
             self.optimizer.set_progress(remaining)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from typing_extensions import Self
 
-from pgagents.agents import persistence
+from pgagents.agents import defaults, persistence
 from pgagents.agents.acting import Sampler
 from pgagents.agents.actor import Actor
 from pgagents.agents.class_only import class_only
@@ -93,6 +93,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
                 self.action_space,
                 options.policy_kwargs,
             )
+            policy.steps_singly = bool(options.steps_singly)
             policy.assemble(options.normalize_observations, self._n_values() * options.has_critic)
         if options.use_action_masks and not len(policy.action_codec.mask_columns):
             raise ValueError(
@@ -102,6 +103,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
             raise ValueError(
                 f"A recurrent policy learns from sequences, which {options.steps_singly} never has."
             )
+        if options.ent_coef is None:
+            options.ent_coef = defaults.ent_coef(policy) if options.normalize_advantage else 0.0
         self._is_small = sum(p.numel() for p in policy.actor.parameters()) < LARGE_NETWORK
         device: Any = options.device
         if device == "auto":

@@ -57,7 +57,8 @@ class Critic:
         return float(self._policy.value_scale.tolist()[1])
 
     def values(self, seen: Observed, actions: Array | None = None) -> Array:
-        return self.all_values(seen)[_chosen(actions)]
+        values: Array = self.all_values(seen)[_chosen(actions)]
+        return values
 
     def final_values(self, rollout: Rollout, actions: Array | None = None) -> Array:
         """The value after each segment: 0 where the episode terminated, and only there."""

@@ -5,9 +5,11 @@ Schedules follow the agent's own step count, not a call's budget, so that resumi
 
 from pgagents.envs import Collector
 from pgagents.optim.natural import NaturalSettings
+from pgagents.policies import BasePolicy
 
 GAMMA = 0.995
 GAE_LAMBDA = 0.97
+TABLE_ENT_COEF = 0.04
 
 ACTOR_NATURAL = NaturalSettings(damping=0.1, longest_step=1.0)
 CRITIC_NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
@@ -19,12 +21,13 @@ REPLAY_SHARE, REPLAY_STEPS = 0.25, 8192  # the critic learns from this much of t
 ONLINE_GAMMA = 0.99
 TRACE_DECAY = 0.8
 LEARNING_RATE = 1e-3
-ACTOR_RATES = {"bounded": 1e-4}
-CRITIC_RATES = {"bounded": 3e-4, "sgd": 1e-2}
+ACTOR_RATES = {"bounded": 1e-3}
+CRITIC_RATES = {"bounded": 3e-3, "sgd": 1e-2}
 AVERAGE_REWARD_RATE = 0.01
 
 FIRST_BATCH, BATCH_GROWTH, LARGEST_BATCH = 128, 1 / 30, 4096
 FEWEST_TICKS = 8
+PPO_KL_SHARE = 0.25  # two aligned steps of a quarter of the KL go as far as one whole step
 FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.02, 300_000, 0.005
 
 
@@ -38,6 +41,12 @@ def ticks_wanted(n_steps: int | None, collector: Collector) -> int:
     """How many more steps of each env fill a batch of `n_steps`, or of the default size."""
     n_steps = n_steps or max(FEWEST_TICKS, batch_steps(collector) // collector.handle.num_envs)
     return max(0, n_steps - collector.n_ticks)
+
+
+def ent_coef(policy: BasePolicy) -> float:
+    """States that share no features settle one by one, and on too little evidence if let."""
+    is_table = all(leaf.is_categorical for leaf in policy.observation_codec.leaves)
+    return TABLE_ENT_COEF if is_table and not policy.action_codec.is_mean.any() else 0.0
 
 
 def step_kl(num_timesteps: int) -> float:

@@ -30,6 +30,7 @@ class Options:
     """The keyword arguments of every agent. None stands for "choose for me"."""
 
     OBJECTIVES: ClassVar[tuple[str, ...]] = ("discounted", "start_state")
+    KL_SHARE: ClassVar[float] = 1.0
 
     gamma: float = None  # type: ignore[assignment]
     """The discount."""
@@ -43,8 +44,8 @@ class Options:
     """The critic's own; `learning_rate` if left out."""
     step_kl: float | None = None
     """The KL divergence of each natural step. If left out, it shrinks as training goes on."""
-    ent_coef: float = 0.0
-    """The weight of the entropy bonus."""
+    ent_coef: float = None  # type: ignore[assignment]
+    """The weight of the entropy bonus. If left out, it depends on the spaces."""
     max_grad_norm: float | None = None
     """Clips the actor's gradient, and the critic's, to this length."""
     normalize_advantage: bool = True
@@ -99,7 +100,7 @@ class Options:
             usual = defaults.ONLINE_GAMMA if self.steps_singly else defaults.GAMMA
             self.gamma = 1.0 if self.objective == "average" else usual
         self.gamma = checks.number("gamma", self.gamma, 0, 1)
-        self.ent_coef = checks.number("ent_coef", self.ent_coef, 0)
+        self._check_if_given(lambda name, x: checks.number(name, x, 0), "ent_coef")
         self.normalize_advantage = checks.flag("normalize_advantage", self.normalize_advantage)
         self.use_action_masks = checks.flag("use_action_masks", self.use_action_masks)
         verbose = int(self.verbose) if isinstance(self.verbose, bool) else self.verbose
@@ -163,7 +164,7 @@ class Options:
 
 
 def _schedule(name: str, value: Any) -> Schedule:
-    return value if callable(value) else checks.number(name, value, 0)  # type: ignore[no-any-return]
+    return value if callable(value) else checks.number(name, value, 0)
 
 
 def _needs_more_than_a_gradient(optimizer: type[torch.optim.Optimizer]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from pgagents.agents import defaults
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.critic import Critic
 from pgagents.agents.options import Options
+from pgagents.agents.ppo_metrics import Minibatch, summarize
 from pgagents.arrays import Array
 from pgagents.envs import Collector, Rollout
 from pgagents.estimators import clipped_surrogate, generalized_advantages, td_errors
@@ -20,8 +20,10 @@ from pgagents.estimators import clipped_surrogate, generalized_advantages, td_er
 class PPOOptions(Options):
     """`PPO`'s own keyword arguments."""
 
+    KL_SHARE = defaults.PPO_KL_SHARE
+
     n_steps: int | None = None
-    """Steps of each env in a batch. If left out, it follows the number of envs."""
+    """Steps of each env in a batch. If left out, it follows the run."""
     batch_size: int = 512
     """Steps in a minibatch."""
     n_epochs: int = 2
@@ -46,17 +48,6 @@ class PPOOptions(Options):
         super().check()
 
 
-class Minibatch(NamedTuple):
-    """What one step saw, for the metrics."""
-
-    epoch: int
-    kl: float
-    outputs: Array
-    ratios: Array
-    surrogate: Array
-    gaps: Array
-
-
 class PPO(BaseAgent[PPOOptions]):
     """Proximal policy optimisation (Schulman et al., 2017)."""
 
@@ -76,6 +67,7 @@ class PPO(BaseAgent[PPOOptions]):
         targets = values + advantages
         critic.rescale(targets)
         critic.log(values, targets)
+        advantages = actor.novelty.guide(rollout, advantages)
 
         seen: list[Minibatch] = []
         for epoch, steps in self._minibatches(rollout):
@@ -96,23 +88,7 @@ class PPO(BaseAgent[PPOOptions]):
             seen.append(Minibatch(epoch, kl, pi.outputs, ratios, surrogate, gaps))
             if is_too_far:
                 break
-        self.logger.defer("ppo", lambda: self._metrics(seen))
-
-    def _metrics(self, seen: list[Minibatch]) -> dict[str, float]:
-        """As in SB3: means over the minibatches, but the KL of the last epoch and the last loss."""
-        options = self.options
-        policy = [-batch.surrogate.mean() for batch in seen]
-        value = [(batch.gaps**2).mean() for batch in seen]
-        entropy = [-self._actor.distribution.entropy(batch.outputs).mean() for batch in seen]
-        columns = {
-            "policy_gradient_loss": policy,
-            "value_loss": value,
-            "entropy_loss": entropy,
-            "clip_fraction": [(abs(x.ratios - 1) > options.clip_range).mean() for x in seen],
-            "approx_kl": [batch.kl for batch in seen if batch.epoch == seen[-1].epoch],
-            "loss": [policy[-1] + options.vf_coef * value[-1] + options.ent_coef * entropy[-1]],
-        }
-        return {f"train/{key}": float(np.mean(column)) for key, column in columns.items()}
+        self.logger.defer("ppo", lambda: summarize(seen, options, actor.distribution))
 
     def _standardized(self, advantages: Array) -> Array:
         if not self.options.normalize_advantage or len(advantages) < 2:

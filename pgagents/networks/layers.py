@@ -104,7 +104,8 @@ class Logits(nn.Module):
     def forward(self, inputs: Any) -> Tensor:
         with _SoftmaxSpy() as spy:
             probabilities: Tensor = self.module(inputs)
-        for logits, result in spy.calls:
+        calls: list[tuple[Tensor, Tensor]] = spy.calls
+        for logits, result in calls:
             if result is probabilities:
                 return logits
         return probabilities.clamp_min(1e-30).log()

@@ -29,7 +29,8 @@ class BasePolicy(nn.Module):
     Args:
         net_arch: The hidden widths, or `{"pi": [...], "vf": [...]}` to set the actor's and the
             critic's apart.
-        activation_fn: The class of the layers between them.
+        activation_fn: The class of the layers between them. By default ReLU, or tanh for an
+            agent that updates from single steps, which uncentred activations unsettle.
         log_std_init: The first log σ of `Box` actions. 0 makes σ half the range.
     """
 
@@ -47,7 +48,7 @@ class BasePolicy(nn.Module):
         action_space: spaces.Space[Any],
         *,
         net_arch: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
-        activation_fn: Callable[[], nn.Module] = nn.ReLU,
+        activation_fn: Callable[[], nn.Module] | None = None,
         log_std_init: float = 0.0,
     ) -> None:
         super().__init__()
@@ -57,15 +58,20 @@ class BasePolicy(nn.Module):
         self.n_features = self.observation_codec.n_features
         self.n_outputs = self.action_codec.n_outputs
         self.state_size = 0
-        if not isinstance(net_arch, Mapping):
-            net_arch = dict.fromkeys(("pi", "vf"), net_arch)  # type: ignore[arg-type]
-        checks.known_names("net_arch key", net_arch, ("pi", "vf"))
-        self.actor_widths = self._read_widths(net_arch.get("pi"))
-        self.critic_widths = self._read_widths(net_arch.get("vf"))
-        if isinstance(activation_fn, nn.Module) or not callable(activation_fn):
+        widths = net_arch if isinstance(net_arch, Mapping) else {"pi": net_arch, "vf": net_arch}
+        checks.known_names("net_arch key", widths, ("pi", "vf"))
+        self.actor_widths = self._read_widths(widths.get("pi"))
+        self.critic_widths = self._read_widths(widths.get("vf"))
+        if isinstance(activation_fn, nn.Module) or not callable(activation_fn or nn.ReLU):
             raise TypeError(f"activation_fn must be a class like nn.ReLU, not {activation_fn!r}.")
-        self.activation_fn = activation_fn
+        self._activation_fn = activation_fn
+        self.steps_singly = False
+        """Whether the agent updates from single steps. It sets this before `assemble`."""
         self.log_std_init = checks.number("log_std_init", log_std_init, -20, 20)
+
+    @property
+    def activation_fn(self) -> Callable[[], nn.Module]:
+        return self._activation_fn or (nn.Tanh if self.steps_singly else nn.ReLU)
 
     def _read_widths(self, widths: Any) -> list[int]:
         if widths is None:
@@ -94,7 +100,7 @@ class BasePolicy(nn.Module):
         stack: list[nn.Module] = []
         for n_inputs, n_outputs in pairwise(widths[:-1]):
             stack += [orthogonal(nn.Linear(n_inputs, n_outputs), 2**0.5), self.activation_fn()]
-        return nn.Sequential(*stack, orthogonal(nn.Linear(*widths[-2:]), output_gain))
+        return nn.Sequential(*stack, orthogonal(nn.Linear(widths[-2], widths[-1]), output_gain))
 
     def forward(self, features: Tensor) -> Tensor:
         """Flat, unscaled features to logits or means, followed by the log σ of any means."""
@@ -157,7 +163,7 @@ def require_modest(n_weights: int) -> None:
 def orthogonal(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Module:
     """The layer, with orthogonal weights of this gain and no offset."""
     if layer.weight.numel() < 2**20:
-        nn.init.orthogonal_(layer.weight, gain)  # type: ignore[arg-type]
+        nn.init.orthogonal_(layer.weight, gain)
     else:  # nearly orthogonal at this size, without the cubic cost
         nn.init.normal_(layer.weight, std=gain / layer.weight[0].numel() ** 0.5)
     if layer.bias is not None:

@@ -42,7 +42,7 @@ class ObservationScaler(nn.Module):
         counts, mean, variance = self.moments.cpu().numpy()
         moments = Moments(counts[0], mean, variance)
         moments.update(features)
-        mean, variance = moments.mean, moments.variance
+        mean, variance = np.asarray(moments.mean), np.asarray(moments.variance)
         self.moments.copy_(torch.from_numpy(np.array([counts + len(features), mean, variance])))
 
         for columns in self._pictures:
@@ -50,7 +50,7 @@ class ObservationScaler(nn.Module):
             mean[columns] = mean[columns].mean()
         spread, size = np.sqrt(variance), np.abs(mean)
         # A feature that has never varied gives no unit to measure it by.
-        spread = np.where(spread > 1e-6 * size + 1e-30, spread, np.maximum(size, 1))
+        units: Array = np.where(spread > 1e-6 * size + 1e-30, spread, np.maximum(size, 1))
         rescale = self.rescale
         rescale.shift.copy_(torch.from_numpy(mean * self._is_box))
-        rescale.scale.copy_(torch.from_numpy(np.where(self._is_box, 1 / spread, 1)))
+        rescale.scale.copy_(torch.from_numpy(np.where(self._is_box, 1 / units, 1)))
