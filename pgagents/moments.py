@@ -8,6 +8,8 @@ import numpy as np
 
 from pgagents.arrays import Array
 
+MOST_NUMBERS = 2**22  # a larger batch, of pictures, is measured on an even sample of its rows
+
 
 @dataclass
 class Moments:
@@ -25,6 +27,8 @@ class Moments:
         if size == 1:
             batch_mean, batch_variance = batch[0].astype(np.float64), 0.0
         else:
+            batch = batch[:: 1 + batch.size // MOST_NUMBERS]
+            size = len(batch)
             # Products with ones are several times quicker than sums down narrow columns.
             values, ones = batch.astype(np.float64), np.ones(size)
             batch_mean = ones.dot(values) / size

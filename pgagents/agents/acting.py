@@ -40,7 +40,10 @@ class Sampler:
         return outputs, states
 
     def sample(self, rows: Array, masks: Array, states: Array) -> tuple[Any, Array]:
-        outputs, states = self.outputs(rows, masks, states)
+        if self._state_size or masks.size:
+            outputs, states = self.outputs(rows, masks, states)
+        else:  # the usual case, which is worth a call less
+            outputs = self._network.run(self._features(rows))
         distribution = self._distribution
         if rows.ndim > 1:
             return distribution.sample(outputs, distribution.noise(self._rng, len(rows))), states

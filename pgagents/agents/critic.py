@@ -84,7 +84,7 @@ class Critic:
             self.regress(seen, targets, actions, divisor)
             return
         self._replay.add(seen, targets, actions, self._targets.count)
-        for _ in range(defaults.CRITIC_STEPS):
+        for _ in range(defaults.critic_steps(self.network, len(targets))):
             self.regress(*self._replay.sample())
 
     def regress(

@@ -4,6 +4,7 @@ Schedules follow the agent's own step count, not a call's budget, so that resumi
 """
 
 from pgagents.envs import Collector
+from pgagents.networks import Network
 from pgagents.optim.natural import NaturalSettings
 from pgagents.policies import BasePolicy
 
@@ -16,6 +17,7 @@ CRITIC_NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
 CRITIC_STEP_KL = 0.03
 CRITIC_STEPS = 4
 CRITIC_SAMPLES = 256
+COSTLY_CRITIC = 50_000  # weights, when torch has to run them
 REPLAY_SHARE, REPLAY_STEPS = 0.25, 8192  # the critic learns from this much of the run so far
 
 ONLINE_GAMMA = 0.99
@@ -26,6 +28,7 @@ CRITIC_RATES = {"bounded": 3e-3, "sgd": 1e-2}
 AVERAGE_REWARD_RATE = 0.01
 
 FIRST_BATCH, BATCH_GROWTH, LARGEST_BATCH = 128, 1 / 30, 4096
+MOST_FEATURES = 2**24  # in a batch: 64 MiB, which only pictures reach
 FEWEST_TICKS = 8
 PPO_KL_SHARE = 0.25  # two aligned steps of a quarter of the KL go as far as one whole step
 FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.02, 300_000, 0.005
@@ -34,13 +37,21 @@ FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.02, 300_000, 0.005
 def batch_steps(collector: Collector) -> int:
     """Small batches give quick first gains; large ones cut the noise that limits the last."""
     earlier_steps = collector.num_timesteps - collector.n_steps
-    return int(min(LARGEST_BATCH, FIRST_BATCH + BATCH_GROWTH * earlier_steps))
+    largest = min(LARGEST_BATCH, max(1, MOST_FEATURES // collector.player.observations.n_features))
+    return int(min(largest, FIRST_BATCH + BATCH_GROWTH * earlier_steps))
 
 
 def ticks_wanted(n_steps: int | None, collector: Collector) -> int:
     """How many more steps of each env fill a batch of `n_steps`, or of the default size."""
     n_steps = n_steps or max(FEWEST_TICKS, batch_steps(collector) // collector.handle.num_envs)
     return max(0, n_steps - collector.n_ticks)
+
+
+def critic_steps(network: Network, batch_size: int) -> int:
+    """A costly critic, such as a convolutional one, sees about as many samples as are new."""
+    if network.is_fast or network.weights.size < COSTLY_CRITIC:
+        return CRITIC_STEPS
+    return min(CRITIC_STEPS, max(1, batch_size // CRITIC_SAMPLES))
 
 
 def ent_coef(policy: BasePolicy) -> float:

@@ -1,7 +1,7 @@
 """Derives a NumPy forward and backward pass from a module whose layers are all known."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from pgagents.networks import numpy_ops as ops
 from pgagents.networks.tape import Backprop, LinearTap, Tape
 from pgagents.networks.weights import Weights, is_viewable
 
-_ZERO = np.float32(0)
+_ZERO = np.zeros((), np.float32)  # a scalar would be converted on each call
 _SIMPLE_OPS: dict[type, Callable[[Any], ops.Op]] = {
     nn.Tanh: lambda _: ops.Elementwise(np.tanh, lambda x, y: 1 - y * y),
-    nn.ReLU: lambda _: ops.Elementwise(lambda x: np.maximum(x, _ZERO), lambda x, y: x > 0),
+    nn.ReLU: lambda _: ops.Elementwise(partial(np.maximum, _ZERO), lambda x, y: x > 0),
     nn.Sigmoid: lambda _: ops.Elementwise(ops.sigmoid, lambda x, y: y * (1 - y)),
     nn.LeakyReLU: ops.leaky_relu,
     nn.ELU: ops.elu,

@@ -1,7 +1,8 @@
 """How much of ``ActorCritic``'s training time is the env's own.
 
 A lander's step costs more on the ground than in the air, so the bare env is timed on the very
-episodes that training played. Its rate under random actions is given too.
+episodes that training played, through the same recording wrapper.
+Its rate under random actions is given too.
 """
 
 import copy
@@ -57,7 +58,7 @@ def rates(entry: Entry, steps: int) -> dict:
     agent.learn(total_timesteps=steps, progress_bar=False)
     return {
         "training": steps / clock.cpu,
-        "replay": steps / replay_seconds(task.make(), recorder),
+        "replay": steps / replay_seconds(Recorder(task.make()), recorder),
         "random": steps / random_seconds(task.make(), steps),
     }
 
