@@ -5,6 +5,7 @@ from statistics import median
 
 from .. import contenders
 from ..contenders import label
+from ..sections import scores
 from ..sections.cold_start import LABELS, SCRIPTS
 from ..sections.interfaces.cases import CASES
 from ..sections.stays_solved import AGENTS, SEEDS_NEEDED
@@ -64,6 +65,52 @@ def stays_solved(results: list[dict]) -> str:
                 rows.append((task, label(agent), steps, *worst, both))
     header = ("Task", "Agent", "Steps of `learn()`", "Worst seed then", "After as many more")
     return table((*header, "Solved both times"), rows)
+
+
+def _by_seed(results: list[dict], agent: str, task: str) -> list[dict]:
+    own = [row for row in results if (row["contender"], row["task"]) == (agent, task)]
+    return sorted(own, key=lambda row: row["seed"])
+
+
+def table_scores(results: list[dict]) -> str:
+    rows = [
+        (task, label(agent), ", ".join(f"{row['score']:.3f}" for row in own))
+        for task, (agents, _) in scores.TABLES.items()
+        for agent in agents
+        if (own := _by_seed(results, agent, task))
+    ]
+    return table(("Task", "Agent", f"Score after {scores.TABLE_STEPS:,} steps, by seed"), rows)
+
+
+def online_scores(results: list[dict]) -> str:
+    def outcome(row: dict) -> str:
+        is_solved = row["outcome"] == "solved"
+        return f"{row['steps'] / 1000:.0f}k" if is_solved else f"unsolved ({row['score']:.0f})"
+
+    rows = [
+        (task, ", ".join(map(outcome, own)))
+        for task in scores.ONLINE_SEEDS
+        if (own := _by_seed(results, "actor-critic", task))
+    ]
+    header = f"Steps to solve with `n_steps=1` (at most {scores.ONLINE_STEPS:,}), by seed"
+    return table(("Task", header), rows)
+
+
+def long_run(results: list[dict]) -> str:
+    compared = {
+        "five-million-steps": "The first and the last tenth of 5M steps on 256 CartPoles",
+        "long-episodes": "Two Pendulum episodes of 10,000 steps, and two of 100,000",
+    }
+    rows = [
+        (
+            compared[row["task"]],
+            label(row["contender"]),
+            f"{number(row['early'])} and {number(row['late'])}",
+            f"{row['memory_growth'] - 1:.1%}" if "memory_growth" in row else "",
+        )
+        for row in results
+    ]
+    return table(("Compared", "Agent", "CPU seconds", "Growth of peak memory"), rows)
 
 
 def env_share(results: list[dict]) -> str:

@@ -4,11 +4,13 @@ Each has ``entries(selection)``, which lists its measurements, and ``measure(ent
 which takes one and returns its figures. ``rows`` are the section's results so far.
 """
 
-from . import cold_start, env_share, interfaces, race, stays_solved
+from . import cold_start, env_share, interfaces, long_run, race, scores, stays_solved
 
 SECTIONS = {
     "race": race,
     "stays-solved": stays_solved,
+    "scores": scores,
+    "long-run": long_run,
     "env-share": env_share,
     "interfaces": interfaces,
     "cold-start": cold_start,
