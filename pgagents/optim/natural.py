@@ -22,7 +22,6 @@ class NaturalSettings(NamedTuple):
     damping: float
     longest_step: float
     """The cap on η. It lets steps shrink as the gradient vanishes."""
-    momentum: float = 0.0
     decay: float = 0.9
     refresh_every: int = 4
 
@@ -43,15 +42,13 @@ class NaturalRule(StepRule):
         direction = self._precondition(state, gradient)
         curvature = max(float(direction.dot(gradient)), 1e-30)
         step = direction * min(settings.longest_step, sqrt(2 * size / curvature))
-        if "last_step" in state:
-            step += settings.momentum * state["last_step"]
         weights.add(step)
         if probe.divergence is not None:
-            step = self._shorten(weights, step, size, probe.divergence)
-        self.state = {**state, "steps": count + 1, "last_step": step}
+            self._shorten(weights, step, size, probe.divergence)
+        self.state = {**state, "steps": count + 1}
 
     @staticmethod
-    def _shorten(weights: Weights, step: Array, target: float, divergence: Any) -> Array:
+    def _shorten(weights: Weights, step: Array, target: float, divergence: Any) -> None:
         """Take back part of a step until it is about as long as the estimate said."""
         for _ in range(10):
             measured = divergence()
@@ -60,7 +57,6 @@ class NaturalRule(StepRule):
             kept = max(0.1, sqrt(target / measured)) if measured < np.inf else 0.1
             weights.add(step * (kept - 1))
             step = step * kept
-        return step
 
     def _with_new_curvature(self, probe: Probe) -> dict[str, Any]:
         """The state, with this batch's curvature blended in and the factors inverted."""

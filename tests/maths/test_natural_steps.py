@@ -55,7 +55,7 @@ def two_layers():
 
 
 def rule_with(**settings):
-    plain = {"damping": DAMPING, "longest_step": 1e6, "momentum": 0.0}
+    plain = {"damping": DAMPING, "longest_step": 1e6}
     return NaturalRule(NaturalSettings(**plain | settings))
 
 
@@ -100,13 +100,6 @@ def test_the_cap_lets_steps_shrink_with_the_gradient():
     batch.gradient *= 1e-3
     expected = 0.5 * kronecker_direction(batch.factors(), batch.gradient)
     assert_allclose(batch.step(rule_with(longest_step=0.5)), expected, atol=1e-6)
-
-
-def test_momentum_repeats_a_share_of_the_last_step():
-    batch, rule = Batch(two_layers()), rule_with(momentum=0.5)
-    first = batch.step(rule)
-    batch.gradient *= 0
-    assert_allclose(batch.step(rule), first / 2, atol=1e-6)
 
 
 def test_without_damping_one_layer_moves_by_the_asked_divergence():
