@@ -249,3 +249,22 @@ def test_a_module_that_cannot_work_is_refused_at_construction(make_agent, build,
 def test_a_module_never_gets_normalised_observations():
     with pytest.raises(ValueError, match="normalize_observations"):
         make_ppo(gym.make("CartPole-v1"), nn.Linear(4, 2), normalize_observations=True)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "kwargs"),
+    [
+        ("value", {"net_arch": {"pi": [8]}}),
+        (None, {"net_arch": [8]}),
+        (None, {"activation_fn": nn.ELU}),
+    ],
+)
+def test_layers_that_a_module_leaves_no_place_for_are_refused(baseline, kwargs):
+    with pytest.raises(ValueError, match=next(iter(kwargs))):
+        ALGORITHMS["Reinforce"](SIGNS, nn.Linear(2, 2), baseline=baseline, policy_kwargs=kwargs)
+
+
+def test_the_policy_cannot_be_swapped_behind_the_agent():
+    agent = make_ppo(SIGNS)
+    with pytest.raises(AttributeError, match="load_state_dict"):
+        agent.policy = make_ppo(SIGNS).policy

@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 from pgagents import BaseAgent
 from tests.agents import ALGORITHMS, VARIANTS, assert_same_run, lengths, record_batches, weights
@@ -110,3 +113,47 @@ def test_a_resumed_vector_env_does_not_replay_its_first_episodes(tmp_path):
     second = record_batches(loaded)
     loaded.learn(3)
     assert (first[0].seen.rows[0] != second[0].seen.rows[0]).all()
+
+
+def test_a_deep_copy_trains_on_alike_and_apart(make_variant):
+    agent = make_variant("CartPole-v1").learn(4)
+    twin, before = deepcopy(agent), weights(agent)
+    twin.learn(6)
+    assert twin.env is not agent.env
+    assert agent.num_episodes == 4
+    np.testing.assert_array_equal(weights(agent), before)
+    assert_same_run(agent.learn(6), twin)
+
+
+def test_a_deep_copy_has_its_own_module():
+    agent = ALGORITHMS["PPO"]("CartPole-v1", nn.Linear(4, 2), learning_rate=0.01).learn(2)
+    twin, before = deepcopy(agent).learn(3), weights(agent)
+    assert twin.policy.module is not agent.policy.module
+    assert not np.array_equal(weights(twin), before)
+    assert_same_run(agent.learn(3), twin)
+
+
+@pytest.mark.parametrize(("saved_steps", "loaded_steps"), [(1, 8), (8, 1)])
+def test_changing_n_steps_keeps_the_saved_network(saved_steps, loaded_steps, tmp_path):
+    agent = ALGORITHMS["ActorCritic"]("CartPole-v1", n_steps=saved_steps, learning_rate=0.01)
+    path = agent.learn(3).save(tmp_path / "agent")
+    changed = BaseAgent.load(path, custom_objects={"n_steps": loaded_steps})
+    for other in (changed, deepcopy(changed), BaseAgent.load(changed.save(path))):
+        assert other.n_steps == loaded_steps
+        np.testing.assert_array_equal(
+            other.action_probabilities(np.ones(4)), agent.action_probabilities(np.ones(4))
+        )
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU], ids=["numpy", "torch"])
+def test_torchs_inference_mode_changes_nothing(activation, tmp_path):
+    def build():
+        kwargs = {"net_arch": [8], "activation_fn": activation}
+        return ALGORITHMS["PPO"]("CartPole-v1", policy_kwargs=kwargs, learning_rate=0.01)
+
+    path = build().learn(2).save(tmp_path / "agent")
+    with torch.inference_mode():
+        built, loaded, trained = build(), BaseAgent.load(path), build().learn(4)
+    expected = build().learn(4)
+    for agent in (built.learn(4), loaded.learn(2), trained):
+        assert_same_run(agent, expected)

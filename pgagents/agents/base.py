@@ -49,6 +49,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     options_class: ClassVar[type[Options]]
     _plays_in_rounds: ClassVar[bool] = False
+    _built_for_single_steps: bool | None = None
+    """Set by `load`, so that changed options do not change the saved network's activation."""
     options: OptionsT
 
     def __init__(self, policy: PolicySource, env: EnvSource, **options: Any) -> None:
@@ -70,7 +72,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
         self._entropy = np.random.SeedSequence(self.options.seed).entropy
         weights, acting, predicting, self._rng = np.random.default_rng(self._entropy).spawn(4)
-        self._build_policy(int(weights.integers(2**63)))
+        with torch.inference_mode(False):  # tensors made in that mode can never be trained
+            self._build_policy(int(weights.integers(2**63)))
         self._actor = Actor(self.policy, self.options, self._rng, self.logger)
         self._sampler = Sampler(self.policy, self._actor.network, acting)
         self._predictor = Predictor(self.policy, self._actor.network, predicting)
@@ -93,7 +96,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
                 self.action_space,
                 options.policy_kwargs,
             )
-            policy.steps_singly = bool(options.steps_singly)
+            as_saved = self._built_for_single_steps
+            policy.steps_singly = bool(options.steps_singly) if as_saved is None else as_saved
             policy.assemble(options.normalize_observations, self._n_values() * options.has_critic)
         if options.use_action_masks and not len(policy.action_codec.mask_columns):
             raise ValueError(
@@ -152,7 +156,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         collector = self._training_collector()
         self._loop = loop = TrainingLoop(self, collector, budget, callbacks, progress_bar)
         try:
-            with one_thread(torch_too=self._is_small):
+            with one_thread(torch_too=self._is_small), torch.inference_mode(False):
                 loop.run()
         finally:
             self._loop, self._seconds = None, loop.seconds
@@ -332,7 +336,13 @@ class BaseAgent(ABC, Generic[OptionsT]):
             custom_objects: Replacements, by name, for the policy, options and `policy_kwargs`.
             trusted: Unpickle the user's own objects in the file. That can run any code.
         """
-        return persistence.load(cls, path, env, custom_objects or {}, trusted, device)
+        with torch.inference_mode(False):
+            return persistence.load(cls, path, env, custom_objects or {}, trusted, device)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The agent that `save` and `load` would give. The env is made again, never copied."""
+        with torch.inference_mode(False):
+            return persistence.copy(self, memo)
 
     def _state(self) -> dict[str, Any]:
         """Everything that has changed since construction."""
@@ -382,5 +392,10 @@ class BaseAgent(ABC, Generic[OptionsT]):
             raise AttributeError(
                 f"{name} is fixed when the agent is built. To change it, save the agent and "
                 f'load it with custom_objects={{"{name}": ...}}.'
+            )
+        if name == "policy" and "policy" in vars(self):
+            raise AttributeError(
+                "An agent keeps the policy that it was built with. To take another's weights, "
+                "call agent.policy.load_state_dict(other.state_dict())."
             )
         super().__setattr__(name, value)

@@ -67,7 +67,7 @@ class Critic:
     def gradient(self, seen: Observed, actions: Array | None = None) -> Array:
         """∇ of the network's output at one state."""
         tape = self.network.record(network_inputs(self._policy, seen))
-        return tape.backward(_spread(1.0, tape.outputs, actions), False).gradient
+        return tape.backward(_at_chosen(1.0, tape.outputs, actions), False).gradient
 
     def fit(
         self,
@@ -102,12 +102,12 @@ class Critic:
 
         def fisher() -> Any:
             noise = self._rng.choice((-1.0, 1.0), len(targets))
-            return tape.backward(_spread(noise, tape.outputs, actions), True)
+            return tape.backward(_at_chosen(noise, tape.outputs, actions), True)
 
         def divergence() -> float:
             return float(((self.network.run(inputs) - tape.outputs)[chosen] ** 2).mean() / 2)
 
-        gradient = tape.backward(_spread(errors, tape.outputs, actions), False).gradient
+        gradient = tape.backward(_at_chosen(errors, tape.outputs, actions), False).gradient
         probe = Probe(len(targets), fisher, None if self.network.is_fast else divergence)
         self.optimizer.ascend(gradient, probe)
         return gaps * float(spread)
@@ -165,7 +165,7 @@ def _chosen(actions: Array | None) -> Any:
     return (slice(None), 0) if actions is None else (np.arange(len(actions)), actions)
 
 
-def _spread(values: Array | float, outputs: Array, actions: Array | None) -> Array:
+def _at_chosen(values: Array | float, outputs: Array, actions: Array | None) -> Array:
     """An array like `outputs`, holding `values` at the chosen outputs."""
     whole = np.zeros(outputs.shape, np.float32)
     whole[_chosen(actions)] = values

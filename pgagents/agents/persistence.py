@@ -1,6 +1,7 @@
 """An agent to and from the contents of a file."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -42,6 +43,7 @@ def save(agent: "BaseAgent[Any]", target: archive.FileSource) -> Path | None:
         "env": agent._env_description(),
         "arguments": objects.describe_all({"policy": policy, **options}),
         "policy_kwargs": objects.describe_all(policy_kwargs),
+        "built_for_single_steps": agent.policy.steps_singly,
         "state": agent._state(),
     }
     return archive.write(target, contents)
@@ -85,10 +87,29 @@ def load(
     else:
         env = EnvHandle(env, options.get("n_envs"))
         env.require_spaces(*spaces)
-    agent = cls(options.pop("policy"), env, **options)
+    agent = _build(cls, contents.get("built_for_single_steps"), env, **options)
     _require_same_weights(agent, contents, source)
     with archive.blaming(source):
         agent._restore(contents["state"])
+    return agent
+
+
+def copy(agent: AgentT, memo: dict[int, Any]) -> AgentT:
+    spaces = agent.observation_space, agent.action_space
+    env = MissingEnv(*spaces, agent._env_description(), agent.options.n_envs)
+    policy, options = deepcopy((agent._policy_source, vars(agent.options)), memo)
+    twin = _build(type(agent), agent.policy.steps_singly, env, policy, **options)
+    twin._restore(deepcopy(agent._state()))
+    return twin
+
+
+def _build(
+    cls: type[AgentT], for_single_steps: bool | None, env: EnvSource, policy: Any, **options: Any
+) -> AgentT:
+    """Call the constructor, but for the network that the weights were trained in."""
+    agent = cls.__new__(cls)
+    agent._built_for_single_steps = for_single_steps
+    cls.__init__(agent, policy, env, **options)
     return agent
 
 

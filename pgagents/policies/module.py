@@ -1,6 +1,7 @@
 """A user's own `nn.Module` as the actor."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -48,12 +49,20 @@ class ModulePolicy(BasePolicy):
     ) -> None:
         super().__init__(observation_space, action_space, **kwargs)
         self.module = module
+        if isinstance(widths := kwargs.get("net_arch"), Mapping) and "pi" in widths:
+            raise ValueError('net_arch["pi"] cannot reshape your own module. Give only "vf".')
+        self._critic_keys = [key for key in ("net_arch", "activation_fn") if key in kwargs]
 
     def assemble(self, normalize: bool | None, n_values: int) -> None:
         if normalize:
             raise ValueError(
                 "normalize_observations=True does not go with your own module, which sees raw "
                 "observations so that you can call it directly. Subclass BasePolicy instead."
+            )
+        if self._critic_keys and not n_values:
+            raise ValueError(
+                f"With your own module, {self._critic_keys[0]} shapes only the critic, and this "
+                "agent has none. Leave it out of policy_kwargs."
             )
         super().assemble(None if n_values and normalize is None else False, n_values)
 
