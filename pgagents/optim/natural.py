@@ -16,6 +16,7 @@ from pgagents.optim.rules import Probe, StepRule
 
 WIDEST_FULL_FACTOR = 300  # a wider factor keeps only its diagonal, as inverting costs width³
 OVERSHOOT = 2.0  # a step whose measured KL is this many times its target is shortened
+UNDERSHOOT = 4.0  # and one this many times under it, as damping can make it, is lengthened
 
 
 class NaturalSettings(NamedTuple):
@@ -41,22 +42,27 @@ class NaturalRule(StepRule):
             state = self._with_new_curvature(probe)
         direction = self._precondition(state, gradient)
         curvature = max(float(direction.dot(gradient)), 1e-30)
-        step = direction * min(settings.longest_step, sqrt(2 * size / curvature))
+        length = min(settings.longest_step, sqrt(2 * size / curvature))
+        step = direction * length
         weights.add(step)
         if probe.divergence is not None:
-            self._shorten(weights, step, size, probe.divergence)
+            room = settings.longest_step / length if length else 1.0
+            self._resize(weights, step, size, probe.divergence, room)
         self.state = {**state, "steps": count + 1}
 
     @staticmethod
-    def _shorten(weights: Weights, step: Array, target: float, divergence: Any) -> None:
-        """Take back part of a step until it is about as long as the estimate said."""
+    def _resize(weights: Weights, step: Array, target: float, divergence: Any, room: float) -> None:
+        """Bring a step's measured KL near its target. It may grow once, by up to `room` times."""
         for _ in range(10):
             measured = divergence()
-            if measured <= OVERSHOOT * target + 1e-6:
+            if room > 1 and 0 < measured < target / UNDERSHOOT:
+                factor = min(room, sqrt(target / measured))
+            elif measured <= OVERSHOOT * target + 1e-6:
                 break
-            kept = max(0.1, sqrt(target / measured)) if measured < np.inf else 0.1
-            weights.add(step * (kept - 1))
-            step = step * kept
+            else:
+                factor = max(0.1, sqrt(target / measured)) if measured < np.inf else 0.1
+            weights.add(step * (factor - 1))
+            step, room = step * factor, 1.0
 
     def _with_new_curvature(self, probe: Probe) -> dict[str, Any]:
         """The state, with this batch's curvature blended in and the factors inverted."""

@@ -121,6 +121,17 @@ def test_a_step_that_overshoots_is_shortened_along_its_direction():
     assert_allclose(short / np.linalg.norm(short), long / np.linalg.norm(long), atol=1e-4)
 
 
+def test_a_step_that_damping_keeps_short_is_lengthened_as_far_as_the_cap():
+    def step(is_measured, **settings):
+        batch = Batch(randomize(nn.Sequential(nn.Linear(3, 2))))
+        taken = batch.step(rule_with(damping=1e4, **settings), is_measured=is_measured)
+        return taken, batch.divergence()
+
+    assert step(False)[1] < KL / 100
+    assert step(True)[1] == pytest.approx(KL, rel=0.01)
+    assert_array_equal(step(True, longest_step=1e-2)[0], step(False, longest_step=1e-2)[0])
+
+
 def test_a_layer_too_wide_to_invert_still_climbs():
     batch = Batch(randomize(nn.Sequential(nn.Linear(2000, 2))), n_inputs=2000)
     assert batch.step(rule_with(), is_measured=True) @ batch.gradient > 0

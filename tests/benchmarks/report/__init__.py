@@ -7,7 +7,7 @@ from . import tables, targets
 
 CURVES = "benchmark-curves.png"
 TABLES = "benchmark-tables.md"
-FIRST_HELD_OUT_SEED = 100
+FIRST_TUNING_SEED = 100
 
 
 def write(results: Results, directory: Path) -> str:
@@ -15,8 +15,8 @@ def write(results: Results, directory: Path) -> str:
     from .curves import draw  # Imports matplotlib, which no measurement needs.
 
     all_rows = results.select()
-    rows = [row for row in all_rows if row.get("seed", 0) < FIRST_HELD_OUT_SEED]
-    unseen = [row for row in all_rows if row.get("seed", 0) >= FIRST_HELD_OUT_SEED]
+    rows = [row for row in all_rows if row.get("seed", 0) < FIRST_TUNING_SEED]
+    tuning = [row for row in all_rows if row.get("seed", 0) >= FIRST_TUNING_SEED]
 
     def section(name: str, source: list[dict] = rows) -> list[dict]:
         return [row for row in source if row["section"] == name]
@@ -29,7 +29,7 @@ def write(results: Results, directory: Path) -> str:
         "Time to solve": tables.race(runs, "five"),
         "Memory": tables.race(runs, "memory"),
         "Held-out tasks": tables.race(runs, "held-out"),
-        "Held-out seeds": tables.race(section("race", unseen), "five", "memory", "held-out"),
+        "Tuning seeds": tables.race(section("race", tuning), "five", "memory", "held-out"),
         "Learning curves": f"![Learning curves]({CURVES})" if drawn else "",
         "Staying solved": tables.stays_solved(section("stays-solved")),
         "Discrete observations": tables.table_scores(section("scores")),
