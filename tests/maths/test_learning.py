@@ -70,7 +70,7 @@ def test_the_average_objective_learns_the_best_reward_per_step(options):
         logits=np.zeros((2, 2)),
     )
     agent = ActorCritic("LinearPolicy", loop, objective="average", seed=0, **options)
-    agent.learn(total_timesteps=2000)
+    agent.learn(total_timesteps=3000)
     assert agent.action_probabilities(0)[1] > 0.95
     assert agent.average_reward == pytest.approx(2.5, abs=0.15)
     if options["n_steps"] == 1:  # a batched critic also fits targets from the earlier policies

@@ -61,7 +61,8 @@ def fill_buffer(model, steps) -> None:
 
 
 def train_both(actions, optimizer=torch.optim.SGD, **options):
-    options, env, layers = SHARED | options, Recorded(Drift(actions)), {"net_arch": [8]}
+    options, env = SHARED | options, Recorded(Drift(actions))
+    layers = {"net_arch": [8], "activation_fn": nn.Tanh}
     ours = PPO(
         "MlpPolicy",
         env,
