@@ -1,5 +1,6 @@
 """The record that an agent keeps of each finished episode."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 WINDOW = 100  # episodes in the recent mean return
@@ -16,3 +17,17 @@ class Episode(NamedTuple):
     """The agent's `num_timesteps` when it ended."""
     seconds: float
     """The time spent in `learn`, over all calls, when it ended."""
+
+
+CSV_COLUMNS = ("episode", *Episode._fields)
+
+
+def recent_mean(episodes: Sequence[Episode]) -> float:
+    """The mean return of the last `WINDOW` episodes, or of all if there are fewer."""
+    recent = episodes[-WINDOW:]
+    return sum([episode.reward for episode in recent]) / len(recent)
+
+
+def has_reached(episodes: Sequence[Episode], threshold: float) -> bool:
+    """Whether the recent mean is at the threshold, over a full window."""
+    return len(episodes) >= WINDOW and recent_mean(episodes) >= threshold

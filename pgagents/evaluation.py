@@ -51,7 +51,7 @@ def evaluate_policy(
     Args:
         env: Any form that an agent takes.
         return_episode_rewards: Return each episode's return and length instead.
-        seed: Seeds the env, for the same episodes each time.
+        seed: Seeds the env and any drawn actions, for the same episodes each time.
     """
     count = checks.whole("n_eval_episodes", n_eval_episodes)
     deterministic = checks.flag("deterministic", deterministic)

@@ -217,10 +217,19 @@ def test_a_resumed_run_keeps_the_better_model_and_the_earlier_evaluations(tmp_pa
     path = make_ppo(Bandit()).learn(2, callback=watcher([5])).save(tmp_path / "last")
     BaseAgent.load(path, Bandit()).learn(2, callback=watcher([1]))
     score = json.loads((tmp_path / "best_model.json").read_text())
-    assert score == {"mean_reward": 5, "timesteps": 6}
+    assert score == {"mean_reward": 5, "timesteps": 6, "run_id": BaseAgent.load(path).run_id}
     assert BaseAgent.load(tmp_path / "best_model").num_timesteps == 6
     with np.load(tmp_path / "evaluations.npz") as log:
         assert log["results"].tolist() == [[5], [1]]
+
+
+def test_another_runs_files_are_not_taken_for_this_runs(tmp_path):
+    for reward in (5, 1):
+        watcher = EvalCallback(Script([reward]), None, None, 1, 6, tmp_path, tmp_path)
+        agent = make_ppo(Bandit()).learn(2).learn(2, callback=watcher)
+    assert BaseAgent.load(tmp_path / "best_model").run_id == agent.run_id
+    with np.load(tmp_path / "evaluations.npz") as log:
+        assert log["results"].tolist() == [[1]]
 
 
 def test_evaluating_on_the_training_env_leaves_the_run_as_it_was(make_variant):

@@ -35,6 +35,24 @@ def test_novelty_acts_only_while_rewards_say_nothing(agent_class, env, is_flat):
     assert same_weights(on, off) != is_flat
 
 
+def test_novelty_is_not_sought_where_going_on_pays():
+    def make():
+        return gym.wrappers.TransformReward(gym.make("MountainCar-v0"), abs)
+
+    on, off = (ActorCritic("MlpPolicy", make, seed=0, seek_novelty=x) for x in (True, False))
+    assert same_weights(on.learn(2), off.learn(2))
+
+
+def test_novelty_is_not_sought_with_weights_from_another_run():
+    trained = ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(1).policy.state_dict()
+    on, off = (
+        ActorCritic("MlpPolicy", "MountainCar-v0", seed=0, seek_novelty=x) for x in (True, False)
+    )
+    for agent in (on, off):
+        agent.policy.load_state_dict(trained)
+    assert same_weights(on.learn(2), off.learn(2))
+
+
 def test_a_run_that_seeks_novelty_resumes_exactly():
     file = io.BytesIO()
     ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(2).save(file)

@@ -65,3 +65,12 @@ def test_sb3s_evaluate_policy_accepts_the_agent(make_variant, name):
     env.seed(0)
     scores = theirs(agent, env, 2, warn=False)
     assert scores == pytest.approx(evaluate_policy(agent, env, 2, seed=0))
+
+
+def test_a_seed_also_fixes_the_drawn_actions(make_agent):
+    agent = make_agent("CartPole-v1")
+    first, again, other = (
+        evaluate_policy(agent, "CartPole-v1", 5, False, return_episode_rewards=True, seed=seed)
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from pgagents import BaseAgent
+from pgagents.errors import CheckpointError
 from tests.agents import ALGORITHMS, VARIANTS, assert_same_run, lengths, record_batches, weights
 from tests.toy_envs import Countdown
 
@@ -157,3 +158,82 @@ def test_torchs_inference_mode_changes_nothing(activation, tmp_path):
     expected = build().learn(4)
     for agent in (built.learn(4), loaded.learn(2), trained):
         assert_same_run(agent, expected)
+
+
+def swap_activation(policy):
+    policy.actor[1][1] = nn.Tanh()
+
+
+def deepen_head(policy):
+    policy.actor[1][2] = nn.Sequential(nn.Linear(8, 3), nn.Linear(3, 2))
+
+
+def drop_activation(policy):
+    del policy.actor[1][1]
+
+
+def wrap_actor(policy):
+    policy.actor = nn.Sequential(policy.actor, nn.Linear(2, 2))
+
+
+def freeze_first_layer(policy):
+    policy.actor[1][0].requires_grad_(False)
+
+
+@pytest.mark.parametrize(
+    "edit", [swap_activation, deepen_head, drop_activation, wrap_actor, freeze_first_layer]
+)
+def test_changes_to_a_built_policy_are_saved_and_copied(edit, tmp_path):
+    agent = ALGORITHMS["Reinforce"]("CartPole-v1").learn(3)
+    edit(agent.policy)
+    path = agent.learn(3).save(tmp_path / "agent")
+    for _ in range(2):  # a loaded agent must hand the changes on
+        loaded = BaseAgent.load(path, trusted=edit is wrap_actor)
+        loaded.save(path)
+    twin = deepcopy(agent)
+    agent.learn(6)
+    assert_same_run(loaded.learn(6), agent)
+    assert_same_run(twin.learn(6), agent)
+
+
+def test_a_layer_of_the_users_own_can_be_passed_instead_of_trusted(tmp_path):
+    class Double(nn.Module):
+        def forward(self, x):
+            return 2 * x
+
+    agent = ALGORITHMS["Reinforce"]("CartPole-v1")
+    agent.policy.actor[1][1] = Double()
+    path = agent.save(tmp_path / "agent")
+    with pytest.raises(CheckpointError, match=r"actor\.1\.1"):
+        BaseAgent.load(path)
+    loaded = BaseAgent.load(path, custom_objects={"actor.1.1": Double()})
+    assert_same_run(loaded.learn(3), agent.learn(3))
+
+
+def test_weights_are_refused_by_a_policy_with_the_other_default_activation():
+    batched, online = (VARIANTS[name]("CartPole-v1") for name in ("ActorCritic", "online"))
+    before = weights(online)
+    with pytest.raises(ValueError, match="same activation_fn"):
+        online.policy.load_state_dict(batched.learn(3).policy.state_dict())
+    np.testing.assert_array_equal(weights(online), before)
+
+
+def test_a_new_seed_on_load_gives_a_run_of_its_own(tmp_path):
+    agent = ALGORITHMS["Reinforce"]("CartPole-v1").learn(3)
+    path = agent.save(tmp_path / "agent")
+    runs = [BaseAgent.load(path, custom_objects={"seed": s}).learn(6) for s in (0, 1, 1, 2)]
+    assert_same_run(runs[0], agent.learn(6))
+    assert_same_run(runs[1], runs[2])
+    assert len({tuple(lengths(run)) for run in runs}) == 3
+
+
+def test_a_new_log_std_init_on_load_is_refused(tmp_path):
+    path = ALGORITHMS["PPO"]("Pendulum-v1").save(tmp_path / "agent")
+    with pytest.raises(ValueError, match="log_std_init cannot change"):
+        BaseAgent.load(path, custom_objects={"policy_kwargs": {"log_std_init": -3}})
+
+
+@pytest.mark.parametrize("outer", [50, 1000])
+def test_the_env_is_made_again_with_its_tightest_time_limit(outer):
+    agent = ALGORITHMS["PPO"](gym.wrappers.TimeLimit(gym.make("MountainCar-v0"), outer))
+    assert lengths(deepcopy(agent).learn(1)) == [min(outer, 200)]

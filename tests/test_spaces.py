@@ -142,7 +142,7 @@ def test_quick_packing_equals_the_checked_one_and_loses_nothing(space):
     np.testing.assert_array_equal(row, codec.pack_batch(observation, ()), strict=True)
     np.testing.assert_array_equal(codec.features(row), codec.features(row[None])[0], strict=True)
     np.testing.assert_allclose(
-        gym.spaces.flatten(space, codec.restore(codec.features(row))),
+        gym.spaces.flatten(space, codec.observation(codec.features(row))),
         gym.spaces.flatten(space, observation),
         rtol=1e-6,
     )

@@ -19,10 +19,6 @@ from pgagents.networks.unroll import unroll
 from pgagents.optim import Probe
 from pgagents.policies import BasePolicy
 
-MEMORY_SPAN = 32  # how many steps back a recurrent policy's gradient reaches
-SPREAD_MEMORY = 1000  # advantages that their scale averages over
-PROBE_SIZE = 512  # steps that are enough to measure curvature and KL divergence
-
 
 class PolicyPass(NamedTuple):
     """π at some steps of a rollout, ready to be differentiated."""
@@ -54,6 +50,8 @@ class Actor:
 
     def prepare(self, remaining: float, num_timesteps: int, n_updates: int) -> None:
         """Follow the schedules, before an update."""
+        if not n_updates and self._policy.scaler.moments.any():  # weights from another run
+            self.novelty.stop()
         # Fixed cuts would always part some cues from their use; an odd stride visits every place.
         self._cut_offset = 13 * n_updates
         if self._options.optimizer == "natural":
@@ -89,7 +87,7 @@ class Actor:
         if center:
             advantages = advantages - advantages.mean()
         moments = self._advantages
-        moments.update(advantages, SPREAD_MEMORY)
+        moments.update(advantages, defaults.SPREAD_MEMORY)
         return advantages / (sqrt(moments.variance + moments.mean**2) or 1.0)
 
     def sequence_starts(self, rollout: Rollout) -> Array:
@@ -97,8 +95,8 @@ class Actor:
         if not self._policy.state_size:
             return np.ones(rollout.n_steps, bool)
         lengths = np.diff(rollout.last, prepend=-1)
-        starts: Array = np.repeat(lengths > MEMORY_SPAN, lengths)
-        starts &= (rollout.times + self._cut_offset) % MEMORY_SPAN == 0
+        starts: Array = np.repeat(lengths > defaults.MEMORY_SPAN, lengths)
+        starts &= (rollout.times + self._cut_offset) % defaults.MEMORY_SPAN == 0
         starts[(rollout.last + 1) % rollout.n_steps] = True
         return starts
 
@@ -120,7 +118,8 @@ class Actor:
         # A natural step is measured against the Fisher matrix of one step.
         if divisor is None or self._options.optimizer == "natural":
             divisor = len(weights)
-        sample = slice(None, None, 1 if self._policy.state_size else -(-len(weights) // PROBE_SIZE))
+        stride = 1 if self._policy.state_size else -(-len(weights) // defaults.PROBE_SIZE)
+        sample = slice(None, None, stride)
         probe = Probe(
             len(weights[sample]),
             lambda: self._fisher(pi, sample),

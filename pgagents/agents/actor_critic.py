@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from pgagents import checks
 from pgagents.agents import defaults
+from pgagents.agents.actor import PolicyPass
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.critic import Critic
 from pgagents.agents.options import TEXTBOOK, Options
@@ -18,8 +19,6 @@ from pgagents.envs import Collector, EnvSource, Rollout
 from pgagents.estimators import action_advantages, generalized_advantages, td_errors
 from pgagents.policies.registry import PolicySource
 from pgagents.spaces.distributions import log_softmax
-
-FEWEST_TO_CENTER = 32  # advantages; the mean of fewer would be mostly their own signal
 
 
 @dataclass(kw_only=True)
@@ -36,7 +35,7 @@ class ActorCriticOptions(Options):
     """`"v"` learns V(s); `"q"` learns Q(s, a), for `Discrete` actions."""
 
     @property
-    def steps_singly(self) -> str | None:
+    def single_step_option(self) -> str | None:
         return "n_steps=1" if self.n_steps == 1 else None
 
     def check(self) -> None:
@@ -74,18 +73,14 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
     def _update(self, rollout: Rollout) -> None:
         options, actor, critic = self.options, self._actor, self._critic
         pi = actor.evaluate(rollout)
-        has_q = options.critic == "q"
-        actions = rollout.actions if has_q else None
+        actions, next_actions = self._critic_actions(rollout)
         values = critic.values(rollout.seen, actions)
-        final_values = critic.final_values(rollout, self._next_actions(rollout) if has_q else None)
+        final_values = critic.final_values(rollout, next_actions)
         rewards = rollout.rewards - self.average_reward
 
         errors = td_errors(rewards, values, options.gamma, rollout.last, final_values)
         advantages = generalized_advantages(errors, options.gamma, options.gae_lambda, rollout.last)
-        weights = advantages
-        if has_q:  # its TD error would average 0 once the critic is right, and teach nothing
-            probabilities = np.exp(log_softmax(pi.outputs))
-            weights = action_advantages(critic.all_values(pi.seen), probabilities, pi.actions)
+        weights = advantages if options.critic == "v" else self._q_advantages(pi)
         if options.objective == "average":
             self._learn_average_reward(rollout, errors)
 
@@ -94,15 +89,24 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
             traces.step(rollout, pi, actor.scaled(weights), values, errors, actions)
         else:
             weights = actor.novelty.guide(rollout, weights)
-            actor.ascend(pi, actor.scaled(weights, center=len(weights) >= FEWEST_TO_CENTER))
+            actor.ascend(
+                pi, actor.scaled(weights, center=len(weights) >= defaults.FEWEST_TO_CENTER)
+            )
             critic.fit(pi.seen, values, values + advantages, actions)
 
-    def _next_actions(self, rollout: Rollout) -> Array:
-        """a′ for Q(s′, a′). Where the episode goes on, it is also the action taken next."""
+    def _q_advantages(self, pi: PolicyPass) -> Array:
+        """Q(s, a) − Σ π(b|s) Q(s, b). Q's TD error would average 0 once the critic is right."""
+        probabilities = np.exp(log_softmax(pi.outputs))
+        return action_advantages(self._critic.all_values(pi.seen), probabilities, pi.actions)
+
+    def _critic_actions(self, rollout: Rollout) -> tuple[Array | None, Array | None]:
+        """a and a′ for a Q critic. Where the episode goes on, a′ is also the action taken next."""
+        if self.options.critic == "v":
+            return None, None
         actions: Array = self._sampler.sample(*rollout.final)[0]
         planned = zip(rollout.envs[rollout.goes_on].tolist(), actions[rollout.goes_on], strict=True)
         self._training_collector().planned.update(planned)
-        return actions
+        return rollout.actions, actions
 
     @property
     def average_reward(self) -> float:

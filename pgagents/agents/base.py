@@ -1,10 +1,11 @@
-"""The agents' public interface, and the one training loop."""
+"""The agents' public interface."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, TypeVar, overload
+from uuid import uuid4
 
 import numpy as np
 import torch
@@ -13,22 +14,23 @@ from typing_extensions import Self
 from pgagents.agents import defaults, persistence
 from pgagents.agents.acting import Sampler
 from pgagents.agents.actor import Actor
+from pgagents.agents.budget import Budget
 from pgagents.agents.class_only import class_only
 from pgagents.agents.critic import Critic
 from pgagents.agents.loop import TrainingLoop
 from pgagents.agents.options import Options
 from pgagents.agents.prediction import LstmState, Predictor
-from pgagents.agents.progress import Budget
 from pgagents.arrays import Array
 from pgagents.callbacks.base import CallbackList, CallbackSource
 from pgagents.envs import Collector, EnvHandle, EnvSource, Observed, Rollout
 from pgagents.envs.collector import Player
-from pgagents.envs.recipe import MissingEnv, describe_env
+from pgagents.envs.recipe import MissingEnv
 from pgagents.envs.single import SingleCollector
 from pgagents.envs.vector import VectorCollector
 from pgagents.episode import Episode
 from pgagents.files.archive import FileSource
 from pgagents.logger import Logger
+from pgagents.policies.edits import LayerEdits
 from pgagents.policies.registry import PolicySource, create_policy
 from pgagents.threads import one_thread
 
@@ -66,12 +68,14 @@ class BaseAgent(ABC, Generic[OptionsT]):
         self.logger = Logger(
             type(self).__name__, self.options.verbose, self.options.tensorboard_log
         )
+        self.run_id = uuid4().hex
+        """Tells this run, and those resumed from it, from all others."""
         self._seconds = 0.0
         self._n_updates = 0
         self._loop: TrainingLoop | None = None
 
-        self._entropy = np.random.SeedSequence(self.options.seed).entropy
-        weights, acting, predicting, self._rng = np.random.default_rng(self._entropy).spawn(4)
+        self._root_seed = np.random.SeedSequence(self.options.seed).entropy
+        weights, acting, predicting, self._rng = np.random.default_rng(self._root_seed).spawn(4)
         with torch.inference_mode(False):  # tensors made in that mode can never be trained
             self._build_policy(int(weights.integers(2**63)))
         self._actor = Actor(self.policy, self.options, self._rng, self.logger)
@@ -97,15 +101,16 @@ class BaseAgent(ABC, Generic[OptionsT]):
                 options.policy_kwargs,
             )
             as_saved = self._built_for_single_steps
-            policy.steps_singly = bool(options.steps_singly) if as_saved is None else as_saved
+            policy.steps_singly = bool(options.single_step_option) if as_saved is None else as_saved
             policy.assemble(options.normalize_observations, self._n_values() * options.has_critic)
         if options.use_action_masks and not len(policy.action_codec.mask_columns):
             raise ValueError(
                 f"use_action_masks needs Discrete or MultiDiscrete actions: {self.action_space}."
             )
-        if policy.state_size and options.steps_singly:
+        if policy.state_size and options.single_step_option:
             raise ValueError(
-                f"A recurrent policy learns from sequences, which {options.steps_singly} never has."
+                "A recurrent policy learns from sequences, "
+                f"which {options.single_step_option} never has."
             )
         if options.ent_coef is None:
             options.ent_coef = defaults.ent_coef(policy) if options.normalize_advantage else 0.0
@@ -115,12 +120,13 @@ class BaseAgent(ABC, Generic[OptionsT]):
             wants_gpu = not self._is_small and torch.cuda.is_available()
             device = "cuda" if wants_gpu else next(policy.actor.parameters()).device
         self.policy = policy.to(device)
+        self._edits = LayerEdits(self.policy, own=self._policy_source)
 
     # What an algorithm defines
 
     @abstractmethod
     def _ticks_wanted(self, collector: Collector) -> int:
-        """How many more env steps the batch needs, at most; 0 once it is full."""
+        """How many more ticks (one step of every env) the batch needs at most; 0 once full."""
 
     @abstractmethod
     def _update(self, rollout: Rollout) -> None:
@@ -166,9 +172,9 @@ class BaseAgent(ABC, Generic[OptionsT]):
         self._actor.prepare(remaining, self.num_timesteps, self._n_updates)
         if self._critic is not None:
             self._critic.optimizer.set_progress(remaining)
-        # Statistics cost as much for one step as for many, so soon a sample of tiny batches does.
-        is_sampled = rollout.n_steps < 8 and self._n_updates > 256 and self._n_updates % 13
-        if self.policy.scaler.adapts and not is_sampled:
+        if self.policy.scaler.adapts and defaults.updates_statistics(
+            rollout.n_steps, self._n_updates
+        ):
             self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
         with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
             self._update(rollout)
@@ -203,7 +209,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
     def _training_collector(self) -> Collector:
         if self._collector is None:
             # A resumed run gets a new seed, so that it does not replay its first episodes.
-            sequence = np.random.SeedSequence(self._entropy, spawn_key=(4, self.num_timesteps))
+            sequence = np.random.SeedSequence(self._root_seed, spawn_key=(4, self.num_timesteps))
             collector = self._create_collector(
                 self._env_handle(),
                 self._sampler.sample,
@@ -228,6 +234,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
         handle.require_spaces(self.observation_space, self.action_space)
         self._actor.network.refresh()
         sampler = self._predictor.sampler
+        if seed is not None:  # a stream of its own, as the env draws from `seed` itself
+            sampler = Sampler(self.policy, self._actor.network, np.random.default_rng([seed, 1]))
         lender = self._collector if self._loop and self.trains_in(handle) else None
         if lender is not None:
             lender.pause()
@@ -343,43 +351,6 @@ class BaseAgent(ABC, Generic[OptionsT]):
         """The agent that `save` and `load` would give. The env is made again, never copied."""
         with torch.inference_mode(False):
             return persistence.copy(self, memo)
-
-    def _state(self) -> dict[str, Any]:
-        """Everything that has changed since construction."""
-        collector, critic = self._collector, self._critic
-        return {
-            "weights": dict(self.policy.state_dict()),
-            "history": np.array(self.history, np.float64).reshape(-1, len(Episode._fields)),
-            "timesteps": self.num_timesteps,
-            "updates": self._n_updates,
-            "seconds": self._loop.seconds if self._loop else self._seconds,
-            "entropy": self._entropy,
-            "generator": self._rng.bit_generator.state,
-            "acting": self._sampler.state(),
-            "predicting": self._predictor.sampler.state(),
-            "actor": self._actor.state(),
-            "critic": critic and critic.state(),
-            "algorithm": self._memory,
-            "collection": collector.state() if collector else self._paused_collection,
-        }
-
-    def _restore(self, state: Mapping[str, Any]) -> None:
-        self.policy.load_state_dict(state["weights"])
-        self.history += [Episode(r, int(n), int(t), s) for r, n, t, s in state["history"].tolist()]
-        self._earlier_timesteps, self._n_updates = state["timesteps"], state["updates"]
-        self._seconds, self._entropy = state["seconds"], state["entropy"]
-        self._rng.bit_generator.state = state["generator"]
-        self._sampler.restore(state["acting"])
-        self._predictor.sampler.restore(state["predicting"])
-        self._actor.restore(state["actor"])
-        if self._critic is not None:
-            self._critic.restore(state["critic"])
-        self._memory = state["algorithm"]
-        self._paused_collection = state["collection"]
-
-    def _env_description(self) -> dict[str, Any] | None:
-        handle = self._handle
-        return handle.recipe if isinstance(handle, MissingEnv) else describe_env(handle)
 
     def __getattr__(self, name: str) -> Any:
         """Options read as attributes, as in `agent.gamma`."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from pgagents.arrays import Array
 from pgagents.spaces import ObservationCodec
+from pgagents.spaces.tree import to_numpy
 
 MEAN_MEMORY = 100  # episodes
 
@@ -23,8 +24,8 @@ def apply(baseline: Callable[[Any], Any], codec: ObservationCodec, rows: Array) 
     """The user's b(s), called on each observation."""
     values = np.empty(len(rows))
     for index, row in enumerate(rows):
-        value = baseline(codec.restore(codec.features(row)))
-        number = np.asarray(value.detach() if hasattr(value, "detach") else value)
+        value = baseline(codec.observation(codec.features(row)))
+        number = to_numpy(value)
         if number.size != 1 or number.dtype.kind not in "biuf" or not np.isfinite(number).all():
             raise ValueError(f"baseline(obs) must return one finite number, not {value!r:.200}.")
         values[index] = number.item()

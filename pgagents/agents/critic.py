@@ -21,9 +21,6 @@ from pgagents.networks import Network
 from pgagents.optim import Probe
 from pgagents.policies import BasePolicy
 
-SCALE_MEMORY = 10_000  # targets that the value scale averages over
-SCALE_SLACK = 0.05  # how far it may lag, in spreads
-
 
 class Critic:
     """Values are in the env's units. `actions` picks one of each state's Q values."""
@@ -32,7 +29,9 @@ class Critic:
         self, policy: BasePolicy, options: Options, rng: np.random.Generator, logger: Logger
     ) -> None:
         self._policy, self._rng, self._logger = policy, rng, logger
-        self._replay = None if options.optimizer == "sgd" or options.steps_singly else Replay(rng)
+        self._replay = (
+            None if options.optimizer == "sgd" or options.single_step_option else Replay(rng)
+        )
         self.network = Network(policy, "critic")
         self.is_plain = options.optimizer == "sgd"
         """Whether updates are the bare formula: w ← w + α (target − V) ∇V."""
@@ -122,11 +121,11 @@ class Critic:
         moments, head = self._targets, self._output_layer()
         old_mean, old_spread = self._policy.value_scale.tolist()
         is_first = (old_mean, old_spread, moments.mean, moments.variance) == (0, 1, 0, 0)
-        moments.update(targets, SCALE_MEMORY)
+        moments.update(targets, defaults.SCALE_MEMORY)
         has_bias = head is None or head.bias is not None
         mean = float(moments.mean) if has_bias else 0.0
         spread = sqrt(moments.variance + max(1e-4 * mean**2, (moments.mean - mean) ** 2)) or 1.0
-        if max(abs(mean - old_mean), abs(spread - old_spread)) < SCALE_SLACK * spread:
+        if max(abs(mean - old_mean), abs(spread - old_spread)) < defaults.SCALE_SLACK * spread:
             return
         self._policy.value_scale.copy_(torch.tensor([mean, spread], dtype=torch.float64))
         if head is not None and not is_first:

@@ -11,12 +11,19 @@ from pgagents.policies import BasePolicy
 GAMMA = 0.995
 GAE_LAMBDA = 0.97
 TABLE_ENT_COEF = 0.04
+NOVELTY_DISCOUNT = 0.8
+MEMORY_SPAN = 32  # how many steps back a recurrent policy's gradient reaches
+SPREAD_MEMORY = 1000  # advantages that their scale averages over
+FEWEST_TO_CENTER = 32  # advantages; the mean of fewer would be mostly their own signal
+PROBE_SIZE = 512  # steps that are enough to measure curvature and KL divergence
 
 ACTOR_NATURAL = NaturalSettings(damping=0.1, longest_step=1.0)
 CRITIC_NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
 CRITIC_STEP_KL = 0.03
 CRITIC_STEPS = 4
 CRITIC_SAMPLES = 256
+SCALE_MEMORY = 10_000  # targets that the value scale averages over
+SCALE_SLACK = 0.05  # how far it may lag, in spreads
 COSTLY_CRITIC = 50_000  # weights, when torch has to run them
 REPLAY_SHARE, REPLAY_STEPS = 0.25, 8192  # the critic learns from this much of the run so far
 
@@ -45,6 +52,11 @@ def ticks_wanted(n_steps: int | None, collector: Collector) -> int:
     """How many more steps of each env fill a batch of `n_steps`, or of the default size."""
     n_steps = n_steps or max(FEWEST_TICKS, batch_steps(collector) // collector.handle.num_envs)
     return max(0, n_steps - collector.n_ticks)
+
+
+def updates_statistics(batch_size: int, n_updates: int) -> bool:
+    """Statistics cost as much for one step as for many, so soon a sample of tiny batches does."""
+    return batch_size >= FEWEST_TICKS or n_updates <= 256 or n_updates % 13 == 0
 
 
 def critic_steps(network: Network, batch_size: int) -> int:

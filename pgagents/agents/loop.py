@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from pgagents.agents.progress import Budget, Reporter
+from pgagents.agents.budget import Budget
+from pgagents.agents.progress import Reporter
 from pgagents.callbacks.base import CallbackList
 from pgagents.envs import Collector
 from pgagents.episode import Episode
@@ -90,7 +91,7 @@ class TrainingLoop:
         while finished and not self._budget.has_all_episodes:
             reward, length, timesteps, _ = finished.popleft()
             history.append(Episode(reward, length, timesteps, self.seconds))
-            self._budget.count_episode(reward)
+            self._budget.count_episode(history[-1])
             if not self._callbacks.episode_end(history[-1]):
                 return False
         return True

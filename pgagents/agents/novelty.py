@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from pgagents.agents import defaults
 from pgagents.arrays import Array
 from pgagents.envs import Rollout
 from pgagents.estimators import discounted_sums, td_errors
 from pgagents.moments import Moments
 from pgagents.spaces import ObservationCodec
-
-DISCOUNT = 0.8
 
 
 class NoveltySeeker:
@@ -26,18 +25,23 @@ class NoveltySeeker:
     def guide(self, rollout: Rollout, advantages: Array) -> Array:
         """The advantages, or while they can mean nothing, each step's gain in novelty."""
         if self._is_on and self._is_informative(rollout):
-            self._is_on, self._moments = False, Moments()
+            self.stop()
         if not self._is_on:
             return advantages
         features = self._codec.features(rollout.seen.rows)
         self._moments.update(features)
         final = self._novelty(self._codec.features(rollout.final.rows))
         gains = td_errors(np.zeros(1), self._novelty(features), 1.0, rollout.last, final)
-        return discounted_sums(gains, DISCOUNT, rollout.last)
+        return discounted_sums(gains, defaults.NOVELTY_DISCOUNT, rollout.last)
+
+    def stop(self) -> None:
+        self._is_on, self._moments = False, Moments()
 
     def _is_informative(self, rollout: Rollout) -> bool:
         if self._only_reward is None:
             self._only_reward = float(rollout.rewards[0])
+        if self._only_reward > 0:  # it pays to go on, so the usual states are the good ones
+            return True
         return bool(rollout.terminated.any() or (rollout.rewards != self._only_reward).any())
 
     def _novelty(self, features: Array) -> Any:

@@ -80,7 +80,7 @@ class Options:
         return options
 
     @property
-    def steps_singly(self) -> str | None:
+    def single_step_option(self) -> str | None:
         """The option, if any, that asks for an update from each single step."""
         return None
 
@@ -97,7 +97,7 @@ class Options:
             )
         self.objective = checks.choice("objective", self.objective, self.OBJECTIVES)
         if self.gamma is None:
-            usual = defaults.ONLINE_GAMMA if self.steps_singly else defaults.GAMMA
+            usual = defaults.ONLINE_GAMMA if self.single_step_option else defaults.GAMMA
             self.gamma = 1.0 if self.objective == "average" else usual
         self.gamma = checks.number("gamma", self.gamma, 0, 1)
         self._check_if_given(lambda name, x: checks.number(name, x, 0), "ent_coef")
@@ -120,8 +120,10 @@ class Options:
         if self.seek_novelty is None:
             self.seek_novelty = self.optimizer == "natural"
         self.seek_novelty = checks.flag("seek_novelty", self.seek_novelty)
-        if self.seek_novelty and self.steps_singly:
-            raise ValueError(f"seek_novelty needs batches, which {self.steps_singly} never has.")
+        if self.seek_novelty and self.single_step_option:
+            raise ValueError(
+                f"seek_novelty needs batches, which {self.single_step_option} never has."
+            )
 
     def _check_if_given(self, check: Callable[[str, Any], Any], *names: str) -> None:
         for name in names:
@@ -131,7 +133,7 @@ class Options:
     def _check_optimizer(self) -> None:
         rates = [n for n in ("learning_rate", "critic_learning_rate") if vars(self)[n] is not None]
         if self.optimizer is None:
-            self.optimizer = "natural" if self.steps_singly is None else "bounded"
+            self.optimizer = "natural" if self.single_step_option is None else "bounded"
             if "learning_rate" in rates or (rates and self.optimizer == "natural"):
                 self.optimizer = "adam"
         elif self.optimizer is torch.optim.SGD:
@@ -154,10 +156,10 @@ class Options:
             raise ValueError(
                 f'{rates[0]} does not go with optimizer="natural", whose step size is step_kl.'
             )
-        if self.optimizer == "natural" and self.steps_singly:
+        if self.optimizer == "natural" and self.single_step_option:
             raise ValueError(
-                f'optimizer="natural" sizes its steps on a batch, so {self.steps_singly} cannot '
-                'use it. Leave optimizer out, or choose "bounded", "adam" or "sgd".'
+                f'optimizer="natural" sizes its steps on a batch, so {self.single_step_option} '
+                'cannot use it. Leave optimizer out, or choose "bounded", "adam" or "sgd".'
             )
         if self.critic_learning_rate is not None and not self.has_critic:
             raise ValueError("critic_learning_rate was given, but this agent has no critic.")

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pgagents
 from pgagents import checks
+from pgagents.agents import state
 from pgagents.envs import EnvHandle, EnvSource
-from pgagents.envs.recipe import MissingEnv
+from pgagents.envs.recipe import MissingEnv, describe_env
 from pgagents.errors import CheckpointError
 from pgagents.files import archive, objects
 from pgagents.files.spaces import build_space, describe_space
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 AgentT = TypeVar("AgentT", bound="BaseAgent[Any]")
 
-AGENT_NAMES = ("Reinforce", "ActorCritic", "PPO")
+CLASS_NAMES = ("Reinforce", "ActorCritic", "PPO")
 # These belong to a machine, not to the agent; a file must not choose where `learn` writes.
 UNSAVED_OPTIONS = ("device", "n_envs", "tensorboard_log")
 
@@ -40,11 +41,13 @@ def save(agent: "BaseAgent[Any]", target: archive.FileSource) -> Path | None:
         "class": [_class_name(cls) for cls in type(agent).__mro__ if hasattr(cls, "_update")][:-1],
         "observation_space": describe_space(agent.observation_space),
         "action_space": describe_space(agent.action_space),
-        "env": agent._env_description(),
+        "env": _describe_env(agent),
         "arguments": objects.describe_all({"policy": policy, **options}),
         "policy_kwargs": objects.describe_all(policy_kwargs),
         "built_for_single_steps": agent.policy.steps_singly,
-        "state": agent._state(),
+        "edited_layers": objects.describe_all(agent._edits.find()),
+        "scaler_paths": agent._edits.scaler_paths(),
+        "state": state.capture(agent),
     }
     return archive.write(target, contents)
 
@@ -66,17 +69,20 @@ def load(
         if not arguments.keys().isdisjoint(UNSAVED_OPTIONS):
             raise ValueError(f"it sets one of {UNSAVED_OPTIONS}")
         missing_env = MissingEnv(*spaces, contents["env"])
+        layers, scaler_paths = dict(contents["edited_layers"]), contents["scaler_paths"]
+        saved_seed, saved_log_std = arguments["seed"], policy_kwargs.get("log_std_init", 0.0)
 
-    known = ["policy", *cls.options_class.__dataclass_fields__, *policy_kwargs]
+    known = ["policy", *cls.options_class.__dataclass_fields__, *policy_kwargs, *layers]
     checks.known_names("custom_objects key", custom_objects, known)
     given = {"device": device, **custom_objects}
     given_kwargs = {name: given.pop(name) for name in policy_kwargs if name in given}
     given_kwargs |= given.pop("policy_kwargs", None) or {}
-    arguments = {name: value for name, value in arguments.items() if name not in given}
-    policy_kwargs = {
-        name: value for name, value in policy_kwargs.items() if name not in given_kwargs
-    }
-    _require_buildable(trusted, arguments, policy_kwargs)
+    given_layers = {path: given.pop(path) for path in layers if path in given}
+    if given_kwargs.get("log_std_init", saved_log_std) != saved_log_std:
+        raise ValueError("log_std_init cannot change on load, as the saved log σ takes its place.")
+    arguments, layers = _without(arguments, given), _without(layers, given_layers)
+    policy_kwargs = _without(policy_kwargs, given_kwargs)
+    _require_buildable(trusted, arguments, policy_kwargs, layers)
     with archive.blaming(source):
         options = objects.build_all(arguments) | given
         options["policy_kwargs"] = objects.build_all(policy_kwargs) | given_kwargs
@@ -88,19 +94,31 @@ def load(
         env = EnvHandle(env, options.get("n_envs"))
         env.require_spaces(*spaces)
     agent = _build(cls, contents.get("built_for_single_steps"), env, **options)
+    with archive.blaming(source):
+        agent._edits.apply(objects.build_all(layers) | given_layers, scaler_paths)
     _require_same_weights(agent, contents, source)
     with archive.blaming(source):
-        agent._restore(contents["state"])
+        state.restore(agent, contents["state"], is_reseeded=agent.options.seed != saved_seed)
     return agent
 
 
 def copy(agent: AgentT, memo: dict[int, Any]) -> AgentT:
     spaces = agent.observation_space, agent.action_space
-    env = MissingEnv(*spaces, agent._env_description(), agent.options.n_envs)
+    env = MissingEnv(*spaces, _describe_env(agent), agent.options.n_envs)
     policy, options = deepcopy((agent._policy_source, vars(agent.options)), memo)
     twin = _build(type(agent), agent.policy.steps_singly, env, policy, **options)
-    twin._restore(deepcopy(agent._state()))
+    twin._edits.apply(deepcopy(agent._edits.find(), memo), agent._edits.scaler_paths())
+    state.restore(twin, deepcopy(state.capture(agent)))
     return twin
+
+
+def _describe_env(agent: "BaseAgent[Any]") -> dict[str, Any] | None:
+    handle = agent._handle
+    return handle.recipe if isinstance(handle, MissingEnv) else describe_env(handle)
+
+
+def _without(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in saved.items() if name not in given}
 
 
 def _build(
@@ -151,7 +169,7 @@ def _class_name(cls: type) -> str:
 
 def _choose_class(asked: type[AgentT], lineage: list[str]) -> type[AgentT]:
     """The saved class if it is defined in this process, which imports nothing of the file's."""
-    for name in AGENT_NAMES:
+    for name in CLASS_NAMES:
         getattr(import_module("pgagents"), name)
     candidates = {_class_name(cls): cls for cls in _family(asked)}
     if lineage[0] in candidates:

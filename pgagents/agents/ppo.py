@@ -69,7 +69,7 @@ class PPO(BaseAgent[PPOOptions]):
         critic.log(values, targets)
         advantages = actor.novelty.guide(rollout, advantages)
 
-        seen: list[Minibatch] = []
+        records: list[Minibatch] = []
         for epoch, steps in self._minibatches(rollout):
             pi = actor.evaluate(rollout, steps)
             log_ratios = actor.distribution.log_prob(pi.outputs, pi.actions) - old_log_probs[steps]
@@ -85,10 +85,10 @@ class PPO(BaseAgent[PPOOptions]):
                 actor.ascend(pi, weights)
                 divisor = len(steps) / (2 * options.vf_coef)
                 gaps = critic.regress(pi.seen, targets[steps], divisor=divisor)
-            seen.append(Minibatch(epoch, kl, pi.outputs, ratios, surrogate, gaps))
+            records.append(Minibatch(epoch, kl, pi.outputs, ratios, surrogate, gaps))
             if is_too_far:
                 break
-        self.logger.defer("ppo", lambda: summarize(seen, options, actor.distribution))
+        self.logger.defer("ppo", lambda: summarize(records, options, actor.distribution))
 
     def _standardized(self, advantages: Array) -> Array:
         if not self.options.normalize_advantage or len(advantages) < 2:

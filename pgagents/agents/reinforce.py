@@ -32,7 +32,7 @@ class ReinforceOptions(Options):
     """`"step"` takes a step for each time step, each at the current θ."""
 
     @property
-    def steps_singly(self) -> str | None:
+    def single_step_option(self) -> str | None:
         return 'update="step"' if self.update == "step" else None
 
     @property

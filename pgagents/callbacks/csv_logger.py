@@ -6,9 +6,7 @@ from pathlib import Path
 
 from pgagents import checks
 from pgagents.callbacks.base import BaseCallback
-from pgagents.episode import Episode
-
-COLUMNS = ("episode", *Episode._fields)
+from pgagents.episode import CSV_COLUMNS, Episode
 
 
 class CSVLogger(BaseCallback):
@@ -26,15 +24,15 @@ class CSVLogger(BaseCallback):
 
     def _text_to_go_on_from(self) -> str:
         if not self.path.exists() or not self.path.stat().st_size:
-            return ",".join(COLUMNS) + "\n"
+            return ",".join(CSV_COLUMNS) + "\n"
         with self.path.open("rb") as file:
             header = file.readline(1000).decode("utf-8-sig", "replace").splitlines()[:1]
             file.seek(-1, os.SEEK_END)
             ends_in_newline = file.read() in b"\r\n"
-        if tuple(next(csv.reader(header), ())) != COLUMNS:
+        if tuple(next(csv.reader(header), ())) != CSV_COLUMNS:
             raise ValueError(
-                f"{self.path} starts with {''.join(header)!r}, not {','.join(COLUMNS)!r}, so new "
-                "rows would not match it. Log to another file."
+                f"{self.path} starts with {''.join(header)!r}, not {','.join(CSV_COLUMNS)!r}, so "
+                "new rows would not match it. Log to another file."
             )
         return "" if ends_in_newline else "\n"
 

@@ -118,10 +118,15 @@ class EvalCallback(PeriodicCallback):
 
     def _recall_earlier_run(self) -> None:
         """A resumed run must not replace a better model, or drop the earlier evaluations."""
+        run_id = self.model.run_id
         if self._score_file and self._score_file.exists():
-            self.best_mean_reward = json.loads(self._score_file.read_bytes())["mean_reward"]
+            score = json.loads(self._score_file.read_bytes())
+            if score.get("run_id") == run_id:
+                self.best_mean_reward = score["mean_reward"]
         if self._log_file and self._log_file.exists():
             with np.load(self._log_file) as log:
+                if str(log.get("run_id")) != run_id:
+                    return
                 if log["results"].shape[1] != self.n_eval_episodes:
                     raise ValueError(
                         f"{self._log_file} has {log['results'].shape[1]} episodes in each "
@@ -179,12 +184,17 @@ class EvalCallback(PeriodicCallback):
                     timesteps=self.evaluations_timesteps,
                     results=self.evaluations_results,
                     ep_lengths=self.evaluations_length,
+                    run_id=self.model.run_id,
                 )
 
     def _save_best(self) -> None:
         if self._score_file:
             self.model.save(self._score_file.with_suffix(".zip"))
-            score = {"mean_reward": self.best_mean_reward, "timesteps": self.num_timesteps}
+            score = {
+                "mean_reward": self.best_mean_reward,
+                "timesteps": self.num_timesteps,
+                "run_id": self.model.run_id,
+            }
             with replacing(self._score_file) as file:
                 file.write(json.dumps(score).encode())
 

@@ -2,13 +2,12 @@
 
 import math
 import sys
-from collections import deque
 
 from tqdm import tqdm
 
 from pgagents import checks
 from pgagents.callbacks.base import BaseCallback
-from pgagents.episode import WINDOW, Episode
+from pgagents.episode import Episode, has_reached, recent_mean
 
 
 class StopTrainingOnRewardThreshold(BaseCallback):
@@ -30,22 +29,25 @@ class StopTrainingOnRewardThreshold(BaseCallback):
         if threshold is None:
             raise ValueError("The env states no reward_threshold, so pass one to this callback.")
         self._threshold = threshold
-        self._recent: deque[float] = deque(maxlen=WINDOW)
+        self._played: list[Episode] = []
 
     def _steps_until_needed(self) -> int:
         return sys.maxsize
 
     def _on_step(self) -> bool:
-        return self.parent is None or self._is_below(self.parent.last_mean_reward)
+        if self.parent is None or self.parent.last_mean_reward < self._threshold:
+            return True
+        return self._stop(self.parent.last_mean_reward)
 
     def _on_episode_end(self, episode: Episode) -> bool:
-        self._recent.append(episode.reward)
-        return len(self._recent) < WINDOW or self._is_below(sum(self._recent) / WINDOW)
+        self._played.append(episode)
+        is_reached = has_reached(self._played, self._threshold)
+        return not is_reached or self._stop(recent_mean(self._played))
 
-    def _is_below(self, mean: float) -> bool:
-        if mean >= self._threshold and self.verbose:
+    def _stop(self, mean: float) -> bool:
+        if self.verbose:
             tqdm.write(f"Stopping: the mean return {mean:.2f} has reached {self._threshold:g}")
-        return mean < self._threshold
+        return False
 
 
 class StopTrainingOnNoModelImprovement(BaseCallback):

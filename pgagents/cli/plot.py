@@ -41,7 +41,7 @@ def _label_and_path(text: str, is_alone: bool) -> tuple[str, Path]:
 
 
 def _source(path: Path, trusted: bool) -> Any:
-    if path.suffix == ".zip":
+    if path.suffix.lower() == ".zip" or (not path.exists() and Path(f"{path}.zip").exists()):
         from pgagents.cli.saved import load_agent  # only this form of a run needs torch
 
         return load_agent(path, trusted)

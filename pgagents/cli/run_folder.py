@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pgagents.episode import Episode
+from pgagents.episode import CSV_COLUMNS, Episode
 from pgagents.files.atomic import replacing
 
 
@@ -74,7 +74,7 @@ class RunFolder:
         """
         text = io.StringIO()
         rows = [(number, *episode) for number, episode in enumerate(history, 1)]
-        csv.writer(text, lineterminator="\n").writerows([("episode", *Episode._fields), *rows])
+        csv.writer(text, lineterminator="\n").writerows([CSV_COLUMNS, *rows])
         wanted, backup = text.getvalue().encode(), None
         if self.episodes.exists() and self.episodes.read_bytes() != wanted:
             names = (self.path / f"episodes.{number}.csv" for number in count(1))

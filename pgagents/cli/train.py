@@ -9,11 +9,11 @@ from time import monotonic
 from typing import Any
 
 from pgagents import BaseAgent, checks
-from pgagents.agents.progress import DEFAULT_TIMESTEPS
+from pgagents.agents.budget import DEFAULT_TIMESTEPS
 from pgagents.callbacks import BaseCallback, CSVLogger, StopTrainingOnRewardThreshold
 from pgagents.cli.run_folder import RunFolder, Settings, default_folder
 from pgagents.cli.values import agent_options, env_maker, read_pairs
-from pgagents.episode import WINDOW
+from pgagents.episode import WINDOW, has_reached, recent_mean
 from pgagents.tools.agent_names import DEFAULT_AGENT, DEFAULT_POLICY, find_agent, full_agent_name
 
 AUTOSAVE_SECONDS = 60
@@ -108,11 +108,11 @@ def _left(goal: int | None, done: int) -> int | None:
 def _progress(agent: BaseAgent[Any], settings: Settings) -> str:
     text = f"{settings.agent} on {settings.env}: {agent.num_episodes:,} episodes"
     text += f", {agent.num_timesteps:,} steps."
-    if recent := [episode.reward for episode in agent.history[-WINDOW:]]:
-        mean, threshold = sum(recent) / len(recent), settings.reward_threshold
+    if recent := agent.history[-WINDOW:]:
+        mean, threshold = recent_mean(recent), settings.reward_threshold
         text += f" Mean return of the last {len(recent)}: {mean:.5g}"
         if threshold is not None:
-            is_solved = len(recent) == WINDOW and mean >= threshold
+            is_solved = has_reached(recent, threshold)
             text += f" ({'solved' if is_solved else 'not solved'}: the threshold is {threshold:g})"
         text += "."
     return text

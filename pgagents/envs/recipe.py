@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
 
 from pgagents import checks
 from pgagents.envs.source import MAX_ENVS, EnvHandle
@@ -14,19 +13,24 @@ def describe_env(handle: EnvHandle) -> dict[str, Any] | None:
     """The arguments for `gymnasium.make`, or None if they would not give the same env."""
     if not (handle.is_single or type(handle.env) is gym.vector.SyncVectorEnv):
         return None
-    first, *others = (_describe_spec(member.spec) for member in handle.members)
+    first, *others = map(_describe_member, handle.members)
     if first is None or any(other != first for other in others):
         return None
     return first | {"n_envs": handle.num_envs}
 
 
-def _describe_spec(spec: EnvSpec | None) -> dict[str, Any] | None:
+def _describe_member(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
+    spec = env.spec
     if spec is None or spec.additional_wrappers:
         return None
     kwargs = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
     if not _is_plain_data(list(kwargs.values())):
         return None
-    limit = spec.max_episode_steps or -1  # Gymnasium's way to say "no time limit"
+    limits = []  # a spec shows only the outermost TimeLimit
+    while isinstance(env, gym.Wrapper):
+        limits.append(env.spec and env.spec.max_episode_steps)
+        env = env.env
+    limit = min(filter(None, limits), default=-1)  # Gymnasium's way to say "no time limit"
     return {"id": spec.id, "kwargs": kwargs, "max_episode_steps": limit}
 
 

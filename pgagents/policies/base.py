@@ -107,6 +107,22 @@ class BasePolicy(nn.Module):
         outputs: Tensor = self.actor(features)
         return outputs
 
+    def get_extra_state(self) -> Tensor:
+        """Whether there are tanh layers. Weights alone do not show which default they suit."""
+        return torch.tensor(any(isinstance(layer, nn.Tanh) for layer in self.modules()))
+
+    def set_extra_state(self, state: Any) -> None:
+        """`load_state_dict` has checked it, before any weight was copied."""
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        has_tanh = bool(self.get_extra_state())
+        if bool(state_dict.get("_extra_state", has_tanh)) != has_tanh:
+            raise ValueError(
+                f"These weights were trained {'without' if has_tanh else 'with'} tanh layers, "
+                "unlike this policy. Give both the same activation_fn in policy_kwargs."
+            )
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
     def assemble(self, normalize: bool | None, n_values: int) -> None:
         """Build the networks. The agent calls this once; `n_values` is 0 if it has no critic."""
         if type(self).forward is not BasePolicy.forward:

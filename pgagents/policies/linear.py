@@ -65,7 +65,7 @@ class LinearPolicy(BasePolicy):
         start = int(self.action_space.start)
         vectors = [
             self.features(observation, action)
-            for observation in map(self.observation_codec.restore, batch)
+            for observation in map(self.observation_codec.observation, batch)
             for action in range(start, start + self.n_outputs)
         ]
         shapes = set(map(np.shape, vectors))

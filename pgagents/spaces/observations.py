@@ -158,7 +158,7 @@ class ObservationCodec:
                 features[columns] = np.clip(0, leaf.space.low, leaf.space.high).ravel()
         return features
 
-    def restore(self, features: Array) -> Any:
+    def observation(self, features: Array) -> Any:
         """The observation that has these features."""
         values = []
         for leaf, columns, first in zip(

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from pgagents.arrays import Array
+from pgagents.episode import CSV_COLUMNS
 
 Row = tuple[int, dict[str, str]]  # a line's number, and its cells by column
 
-COLUMNS = {name: name for name in ("episode", "reward", "length", "timesteps", "seconds")}
+COLUMNS = {name: name for name in CSV_COLUMNS}
 COLUMNS |= {"r": "reward", "l": "length", "t": "seconds"}  # Stable-Baselines3's monitor.csv
 COUNTS = ("episode", "length", "timesteps")
 SUMMARY_ROW = re.compile(r"(grand |sub)?totals?|sum|mean|average|median|min|max", re.IGNORECASE)
@@ -118,9 +119,11 @@ def _in_order(columns: dict[str, Array], path: Path) -> dict[str, Array]:
     """Undo a spreadsheet's sorting. A run resumed from an older save repeats episode numbers."""
     order = np.arange(len(columns["reward"]))
     if "episode" in columns:
-        order = order[::-1][np.unique(columns["episode"][::-1], return_index=True)[1]]
-        if repeats := len(columns["reward"]) - len(order):
-            message = f"{path} repeats {repeats} episode numbers; the later rows are used."
+        order = _latest_branch(columns["episode"])
+        if dropped := len(columns["reward"]) - len(order):
+            message = (
+                f"{path} goes back to an earlier episode; {dropped} replaced rows are left out."
+            )
             warnings.warn(message, stacklevel=2)
     elif clock := next((name for name in ("timesteps", "seconds") if name in columns), None):
         order = np.argsort(columns[clock], kind="stable")
@@ -128,3 +131,14 @@ def _in_order(columns: dict[str, Array], path: Path) -> dict[str, Array]:
     if (np.diff(ordered.get("timesteps", [])) < 0).any():
         raise ValueError("its timesteps go backwards, so it holds more than one run")
     return ordered
+
+
+def _latest_branch(numbers: Array) -> Array:
+    """The rows in order of episode, without those that a resumed run went back on."""
+    distinct, first_rows = np.unique(numbers, return_index=True)
+    if len(distinct) == len(numbers):
+        return first_rows
+    if np.isin(np.flatnonzero(np.diff(numbers) < 0) + 1, first_rows).any():
+        raise ValueError("it repeats episode numbers and has been sorted, so its runs are mixed")
+    least_later = np.minimum.accumulate(np.append(numbers[1:], np.inf)[::-1])[::-1]
+    return np.flatnonzero(numbers < least_later)

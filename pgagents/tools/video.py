@@ -38,7 +38,7 @@ def record_video(
         env: An id, or an env with `render_mode="rgb_array"` or a function that makes one. By
             default the agent's own, made again for rendering, which needs a registered env
             without extra wrappers.
-        seed: Seeds the env, for the same episodes each time.
+        seed: Seeds the env and any drawn actions, for the same episodes each time.
         max_steps: Each episode is cut here.
         fps: Env steps a second; by default the env's `render_fps`.
         width: Scales the picture to this many pixels.

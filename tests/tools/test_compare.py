@@ -143,6 +143,26 @@ def test_a_scripts_settings_are_known_again_in_another_process():
     assert first == second and len(set(first.split())) == 2
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SCALE = {}\ndef setting(): return lambda reward: reward * SCALE",
+        "class Base:\n def size(self): return {}\nclass setting(Base): pass",
+        "class setting: _SIZE = {}",
+        "class setting:\n @property\n def size(self): return {}",
+        "class setting:\n @staticmethod\n def size(): return {}",
+        "class setting:\n @classmethod\n def size(cls): return {}",
+    ],
+)
+def test_an_edit_anywhere_in_a_scripts_code_changes_the_fingerprint(source):
+    def digest(number):
+        script = {"__name__": "__main__"}
+        exec(source.format(number), script)
+        return fingerprint(script["setting"])
+
+    assert digest(1) == digest(1) != digest(2)
+
+
 def test_changed_code_or_data_changes_the_fingerprint():
     def schedule(rate):
         return lambda left: rate * left

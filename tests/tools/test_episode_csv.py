@@ -71,6 +71,14 @@ def test_what_it_cannot_be_sure_of_is_refused_with_the_place(text, cause):
         read(text)
 
 
+def test_the_rows_that_a_resumed_run_went_back_on_are_left_out():
+    with pytest.warns(UserWarning, match="3 replaced rows"):
+        columns = read("episode,reward\n1,10\n2,20\n3,30\n4,40\n2,21\n3,31\n")
+    assert columns["reward"].tolist() == [10, 21, 31]
+    with pytest.raises(ValueError, match="has been sorted"):
+        read("episode,reward\n3,30\n2,21\n2,20\n1,10\n")
+
+
 def test_a_run_resumed_from_an_older_save_uses_its_later_rows():
-    with pytest.warns(UserWarning, match="repeats 1 episode"):
+    with pytest.warns(UserWarning, match="1 replaced rows"):
         assert read(PLAIN + "2,7,100,1100,1\n")["reward"].tolist() == [-1234.5, 7]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -34,13 +35,19 @@ def _describe(value: Any, enclosing: tuple[int, ...]) -> Any:
         return value.__name__
     if isinstance(value, CodeType):
         return each(value.co_code, value.co_consts, value.co_names)
+    if isinstance(value, property):
+        return each(value.fget, value.fset)
+    if isinstance(value, staticmethod | classmethod):
+        return each(value.__func__)
+    if isinstance(value, cached_property):
+        return each(value.func)
     if isinstance(value, FunctionType | type):
         name = f"{value.__module__}.{value.__qualname__}"
         is_users = value.__module__ == "__main__" or "<" in name
         return each(name, *_definition(value)) if is_users else name
     try:
         parts = value.__reduce_ex__(4)
-    except TypeError:  # such as a property, which only cloudpickle can carry
+    except TypeError:  # such as a lock
         return type(value).__name__
     return (
         parts if isinstance(parts, str) else each(*parts[:3], *(list(p or ()) for p in parts[3:5]))
@@ -51,8 +58,15 @@ def _definition(value: FunctionType | type) -> list[Any]:
     """What a script's or a notebook's own function or class is made of."""
     if isinstance(value, type):
         members = vars(value).items()
-        return [{k: v for k, v in members if isinstance(v, FunctionType) or k[0] != "_"}]
+        own = {k: v for k, v in members if callable(v) or not k.startswith(("__", "_abc_"))}
+        return [value.__bases__, own]
     code = value.__code__
     variables = [cell.cell_contents for cell in value.__closure__ or ()]
-    used = {name: value.__globals__[name] for name in code.co_names if name in value.__globals__}
+    used = {name: value.__globals__[name] for name in _names(code) if name in value.__globals__}
     return [code, value.__defaults__, value.__kwdefaults__, variables, used]
+
+
+def _names(code: CodeType) -> set[str]:
+    """The names that the code uses, also in the lambdas and functions inside it."""
+    inner = [_names(part) for part in code.co_consts if isinstance(part, CodeType)]
+    return set(code.co_names).union(*inner)
