@@ -71,3 +71,22 @@ def explained_variance(values: Array, targets: Array) -> float:
     """1 − Var(target − value) / Var(target); NaN when the targets do not vary."""
     spread = targets.var()
     return float(1 - (targets - values).var() / spread) if spread > 0 else float("nan")
+
+
+def evened_advantages(advantages: Array, features: Array) -> Array:
+    """A_t / σ(s_t), centred and with A's own spread. log σ is a ridge fit of log |A| on features.
+
+    The small differences between actions in calm states then count beside the wild states' noise.
+    """
+    spread = advantages.std()
+    centered = (features - features.mean(axis=0)).astype(np.float64)
+    gram = centered.T @ centered
+    if not spread or not gram.trace():
+        return advantages
+    standard = (advantages - advantages.mean()) / spread
+    ridge = 0.05 * gram.trace() / len(gram) * np.eye(len(gram))
+    slopes = np.linalg.solve(gram + ridge, centered.T @ np.log(np.abs(standard) + 0.05))
+    sigmas = np.exp(centered @ slopes)
+    evened = standard / (sigmas / sigmas.mean() + 0.1)  # no state gains over ten times the weight
+    rescaled: Array = (evened - evened.mean()) * (spread / evened.std())
+    return rescaled

@@ -89,9 +89,8 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
             traces.step(rollout, pi, actor.scaled(weights), values, errors, actions)
         else:
             weights = actor.novelty.guide(rollout, weights)
-            actor.ascend(
-                pi, actor.scaled(weights, center=len(weights) >= defaults.FEWEST_TO_CENTER)
-            )
+            weights = actor.scaled(weights, center=len(weights) >= defaults.FEWEST_TO_CENTER)
+            actor.ascend(pi, self._evened(pi.seen, weights))
             critic.fit(pi.seen, values, values + advantages, actions)
 
     def _q_advantages(self, pi: PolicyPass) -> Array:

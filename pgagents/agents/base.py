@@ -28,6 +28,7 @@ from pgagents.envs.recipe import MissingEnv
 from pgagents.envs.single import SingleCollector
 from pgagents.envs.vector import VectorCollector
 from pgagents.episode import Episode
+from pgagents.estimators import evened_advantages
 from pgagents.files.archive import FileSource
 from pgagents.logger import Logger
 from pgagents.policies.edits import LayerEdits
@@ -114,6 +115,10 @@ class BaseAgent(ABC, Generic[OptionsT]):
             )
         if options.ent_coef is None:
             options.ent_coef = defaults.ent_coef(policy) if options.normalize_advantage else 0.0
+        if options.aid_long_episodes is None:
+            # A table's states may look alike and need a random policy, which held noise unsettles.
+            is_natural = options.optimizer == "natural"
+            options.aid_long_episodes = is_natural and not defaults.is_table(policy)
         self._is_small = sum(p.numel() for p in policy.actor.parameters()) < LARGE_NETWORK
         device: Any = options.device
         if device == "auto":
@@ -178,8 +183,25 @@ class BaseAgent(ABC, Generic[OptionsT]):
             self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
         with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
             self._update(rollout)
+        self._sampler.noise.holds = self._needs_aid
         self._n_updates += 1
         self.logger.record("train/n_updates", self._n_updates)
+
+    @property
+    def _needs_aid(self) -> bool:
+        if not self.options.aid_long_episodes:
+            return False
+        # Those past a call's budget count too, so that it does not matter where a call ends.
+        latest = [*self.history[-defaults.EPISODES_JUDGED :], *self._training_collector().finished]
+        return defaults.are_long([episode.length for episode in latest])
+
+    def _evened(self, seen: Observed, advantages: Array) -> Array:
+        """In long episodes, the advantages with about the same spread in every state."""
+        is_wanted = self.options.normalize_advantage and self._needs_aid
+        if self._critic is None or not is_wanted or len(advantages) < defaults.FEWEST_TO_EVEN:
+            return advantages
+        features = self._critic.features(seen)
+        return advantages if features is None else evened_advantages(advantages, features)
 
     def _follow_user_changes(self) -> None:
         for part in (self._actor, self._critic):

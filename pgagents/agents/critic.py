@@ -19,6 +19,7 @@ from pgagents.logger import Logger
 from pgagents.moments import Moments
 from pgagents.networks import Network
 from pgagents.optim import Probe
+from pgagents.optim.natural import WIDEST_FULL_FACTOR
 from pgagents.policies import BasePolicy
 
 
@@ -29,9 +30,8 @@ class Critic:
         self, policy: BasePolicy, options: Options, rng: np.random.Generator, logger: Logger
     ) -> None:
         self._policy, self._rng, self._logger = policy, rng, logger
-        self._replay = (
-            None if options.optimizer == "sgd" or options.single_step_option else Replay(rng)
-        )
+        replays = options.optimizer != "sgd" and not options.single_step_option
+        self._replay = Replay(rng, options.REPLAY_STEPS) if replays else None
         self.network = Network(policy, "critic")
         self.is_plain = options.optimizer == "sgd"
         """Whether updates are the bare formula: w ← w + α (target − V) ∇V."""
@@ -67,6 +67,17 @@ class Critic:
         """∇ of the network's output at one state."""
         tape = self.network.record(network_inputs(self._policy, seen))
         return tape.backward(_at_chosen(1.0, tape.outputs, actions), False).gradient
+
+    def features(self, seen: Observed) -> Array | None:
+        """What the last linear layer reads, if that is cheap to get and to regress on."""
+        if defaults.is_costly(self.network):
+            return None
+        tape = self.network.record(network_inputs(self._policy, seen))
+        taps = tape.backward(np.ones_like(tape.outputs), True).taps
+        last = max(taps, key=lambda tap: tap.weight.start, default=None)
+        if last is None or len(last.inputs) != len(seen.rows):
+            return None
+        return last.inputs if last.inputs.shape[1] <= WIDEST_FULL_FACTOR else None
 
     def fit(
         self,

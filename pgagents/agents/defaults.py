@@ -20,12 +20,17 @@ PROBE_SIZE = 512  # steps that are enough to measure curvature and KL divergence
 ACTOR_NATURAL = NaturalSettings(damping=0.1, longest_step=1.0)
 CRITIC_NATURAL = NaturalSettings(damping=0.1, longest_step=0.5)
 CRITIC_STEP_KL = 0.03
-CRITIC_STEPS = 4
+CRITIC_STEPS, MOST_CRITIC_STEPS = 4, 8
 CRITIC_SAMPLES = 256
 SCALE_MEMORY = 10_000  # targets that the value scale averages over
 SCALE_SLACK = 0.05  # how far it may lag, in spreads
 COSTLY_CRITIC = 50_000  # weights, when torch has to run them
 REPLAY_SHARE, REPLAY_STEPS = 0.25, 8192  # the critic learns from this much of the run so far
+MONTE_CARLO_REPLAY_STEPS = 32_768  # returns are noisier, and do not go stale with the critic
+
+LONG_EPISODE, EPISODES_JUDGED = 300, 10  # steps, as the mean of this many of the latest episodes
+HOLD_CHANCE, HOLD_STEPS = 0.01, 64  # how often a draw of noise is held, and for how long on average
+FEWEST_TO_EVEN = 1024  # advantages; fewer do not show how their spread depends on the state
 
 ONLINE_GAMMA = 0.99
 TRACE_DECAY = 0.8
@@ -60,16 +65,27 @@ def updates_statistics(batch_size: int, n_updates: int) -> bool:
 
 
 def critic_steps(network: Network, batch_size: int) -> int:
-    """A costly critic, such as a convolutional one, sees about as many samples as are new."""
-    if network.is_fast or network.weights.size < COSTLY_CRITIC:
-        return CRITIC_STEPS
-    return min(CRITIC_STEPS, max(1, batch_size // CRITIC_SAMPLES))
+    """About as many samples as are new. A cheap critic gets more, and a costly one no more."""
+    fewest, most = (1, CRITIC_STEPS) if is_costly(network) else (CRITIC_STEPS, MOST_CRITIC_STEPS)
+    return min(most, max(fewest, batch_size // CRITIC_SAMPLES))
+
+
+def is_costly(critic: Network) -> bool:
+    return not critic.is_fast and critic.weights.size >= COSTLY_CRITIC
+
+
+def are_long(episode_lengths: list[int]) -> bool:
+    latest = episode_lengths[-EPISODES_JUDGED:]
+    return sum(latest) >= LONG_EPISODE * max(1, len(latest))
 
 
 def ent_coef(policy: BasePolicy) -> float:
     """States that share no features settle one by one, and on too little evidence if let."""
-    is_table = all(leaf.is_categorical for leaf in policy.observation_codec.leaves)
-    return TABLE_ENT_COEF if is_table and not policy.action_codec.is_mean.any() else 0.0
+    return TABLE_ENT_COEF if is_table(policy) and not policy.action_codec.is_mean.any() else 0.0
+
+
+def is_table(policy: BasePolicy) -> bool:
+    return all(leaf.is_categorical for leaf in policy.observation_codec.leaves)
 
 
 def step_kl(num_timesteps: int) -> float:

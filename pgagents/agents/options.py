@@ -22,6 +22,7 @@ TEXTBOOK: dict[str, Any] = {
     "normalize_observations": False,
     "ent_coef": 0.0,
     "seek_novelty": False,
+    "aid_long_episodes": False,
 }
 
 
@@ -31,6 +32,7 @@ class Options:
 
     OBJECTIVES: ClassVar[tuple[str, ...]] = ("discounted", "start_state")
     KL_SHARE: ClassVar[float] = 1.0
+    REPLAY_STEPS: ClassVar[int] = defaults.REPLAY_STEPS
 
     gamma: float = None  # type: ignore[assignment]
     """The discount."""
@@ -54,6 +56,8 @@ class Options:
     """Scales `Box` observations by running moments. Off for linear policies and own modules."""
     seek_novelty: bool = None  # type: ignore[assignment]
     """Heads for unusual observations while all rewards have been equal. On with natural steps."""
+    aid_long_episodes: bool = None  # type: ignore[assignment]
+    """Holds action noise and evens out advantages in long episodes. Depends on the spaces."""
     max_episode_steps: int | None = None
     """Truncates episodes here. If left out: at 10,000 steps, or the env's own limit if longer."""
     use_action_masks: bool = False
@@ -119,11 +123,10 @@ class Options:
         self._check_optimizer()
         if self.seek_novelty is None:
             self.seek_novelty = self.optimizer == "natural"
-        self.seek_novelty = checks.flag("seek_novelty", self.seek_novelty)
-        if self.seek_novelty and self.single_step_option:
-            raise ValueError(
-                f"seek_novelty needs batches, which {self.single_step_option} never has."
-            )
+        for name in ("seek_novelty", "aid_long_episodes"):
+            self._check_if_given(checks.flag, name)
+            if getattr(self, name) and (option := self.single_step_option):
+                raise ValueError(f"{name} needs batches, which {option} never has.")
 
     def _check_if_given(self, check: Callable[[str, Any], Any], *names: str) -> None:
         for name in names:

@@ -22,6 +22,8 @@ from pgagents.policies.registry import PolicySource
 class ReinforceOptions(Options):
     """`Reinforce`'s own keyword arguments."""
 
+    REPLAY_STEPS = defaults.MONTE_CARLO_REPLAY_STEPS
+
     baseline: str | Callable[[Any], Any] | None = "value"
     """`"value"` (a learned V), `"mean"` (of earlier episodes), None, or a function b(obs)."""
     returns: str = "to_go"
@@ -103,7 +105,7 @@ class Reinforce(BaseAgent[ReinforceOptions]):
         advantages = self._actor.novelty.guide(rollout, credits[steps] - baseline)
         # Centring makes up for a critic that lags, but would blind the actor to a lone episode.
         weights = self._actor.scaled(advantages, center=bool(self._critic) and n_episodes > 1)
-        self._actor.ascend(pi, weights, divisor=n_episodes)
+        self._actor.ascend(pi, self._evened(pi.seen, weights), divisor=n_episodes)
         if self._critic:
             self._critic.fit(pi.seen, baseline, returns, divisor=n_episodes)
 

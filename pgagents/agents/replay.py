@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pgagents.agents.defaults import CRITIC_SAMPLES, REPLAY_SHARE, REPLAY_STEPS
+from pgagents.agents.defaults import CRITIC_SAMPLES, REPLAY_SHARE
 from pgagents.arrays import Array
 from pgagents.envs import Observed
 
@@ -12,8 +12,8 @@ MAX_BYTES = 2**25
 
 
 class Replay:
-    def __init__(self, rng: np.random.Generator) -> None:
-        self._rng = rng
+    def __init__(self, rng: np.random.Generator, capacity: int) -> None:
+        self._rng, self._capacity = rng, capacity
         self.columns: list[Array] = []
         """Rows, states, targets and, for a Q critic, actions."""
 
@@ -22,7 +22,7 @@ class Replay:
         new = [seen.rows, seen.states, targets] + ([] if actions is None else [actions])
         keep = max(
             len(targets),
-            min(int(n_ever * REPLAY_SHARE), REPLAY_STEPS, MAX_BYTES // seen.rows[0].nbytes),
+            min(int(n_ever * REPLAY_SHARE), self._capacity, MAX_BYTES // seen.rows[0].nbytes),
         )
         if self.columns:
             new = [np.concatenate(pair)[-keep:] for pair in zip(self.columns, new, strict=True)]

@@ -23,8 +23,8 @@ def capture(agent: "BaseAgent[Any]") -> dict[str, Any]:
         "seconds": agent._loop.seconds if agent._loop else agent._seconds,
         "root_seed": agent._root_seed,
         "generator": agent._rng.bit_generator.state,
-        "acting": agent._sampler.state(),
-        "predicting": agent._predictor.sampler.state(),
+        "acting": agent._sampler.noise.state(),
+        "predicting": agent._predictor.sampler.noise.state(),
         "actor": agent._actor.state(),
         "critic": critic and critic.state(),
         "algorithm": agent._memory,
@@ -49,7 +49,7 @@ def restore(agent: "BaseAgent[Any]", state: Mapping[str, Any], is_reseeded: bool
     if not is_reseeded:
         agent._root_seed = state["root_seed"]
         agent._rng.bit_generator.state = state["generator"]
-        agent._sampler.restore(state["acting"])
-        agent._predictor.sampler.restore(state["predicting"])
+        agent._sampler.noise.restore(state["acting"])
+        agent._predictor.sampler.noise.restore(state["predicting"])
     elif agent._paused_collection is not None:
         agent._paused_collection["env_random_states"] = []

@@ -230,3 +230,9 @@ def test_compare_writes_the_table_and_the_plot_and_fails_if_a_run_does(pgagents)
     assert Path("c/table.csv").read_text("utf-8-sig").splitlines()[1].startswith("reinforce,2,0,")
     assert Path("c/curves.png").stat().st_size
     assert BaseAgent.load(next(Path("c/reinforce").glob("*.zip"))).gamma == 0.9
+
+
+def test_plot_takes_the_name_that_save_was_given(pgagents):
+    Reinforce("MlpPolicy", "CartPole-v1", seed=0).learn(3).save("agent")
+    pgagents("plot agent")
+    assert Path("curve.png").stat().st_size
