@@ -1,4 +1,4 @@
-"""What the defaults do beyond the formulas: novelty, long episodes, batch sizes and the entropy bonus."""
+"""The defaults beyond the formulas: novelty, long episodes, batch sizes and the entropy bonus."""
 
 import io
 from copy import deepcopy

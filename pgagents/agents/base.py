@@ -192,8 +192,9 @@ class BaseAgent(ABC, Generic[OptionsT]):
         if not self.options.aid_long_episodes:
             return False
         # Those past a call's budget count too, so that it does not matter where a call ends.
-        latest = [*self.history[-defaults.EPISODES_JUDGED :], *self._training_collector().finished]
-        return defaults.are_long([episode.length for episode in latest])
+        waiting = [episode.length for episode in self._training_collector().finished]
+        recorded = [episode.length for episode in self.history[-defaults.EPISODES_JUDGED :]]
+        return defaults.are_long(recorded + waiting)
 
     def _evened(self, seen: Observed, advantages: Array) -> Array:
         """In long episodes, the advantages with about the same spread in every state."""

@@ -43,7 +43,7 @@ FIRST_BATCH, BATCH_GROWTH, LARGEST_BATCH = 128, 1 / 30, 4096
 MOST_FEATURES = 2**24  # in a batch: 64 MiB, which only pictures reach
 FEWEST_TICKS = 8
 PPO_KL_SHARE = 0.25  # two aligned steps of a quarter of the KL go as far as one whole step
-FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.02, 300_000, 0.005
+FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.02, 100_000, 0.005
 
 
 def batch_steps(collector: Collector) -> int:

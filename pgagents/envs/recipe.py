@@ -28,7 +28,7 @@ def _describe_member(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
         return None
     limits = []  # a spec shows only the outermost TimeLimit
     while isinstance(env, gym.Wrapper):
-        limits.append(env.spec and env.spec.max_episode_steps)
+        limits.append(env.spec.max_episode_steps if env.spec else None)
         env = env.env
     limit = min(filter(None, limits), default=-1)  # Gymnasium's way to say "no time limit"
     return {"id": spec.id, "kwargs": kwargs, "max_episode_steps": limit}
