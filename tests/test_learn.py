@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from pgagents import BaseAgent, BaseCallback, DivergenceError, evaluate_policy
-from pgagents.agents import progress
+from pgagents.agents import budget
 from pgagents.callbacks import CSVLogger, EvalCallback
 from tests.agents import ALGORITHMS, assert_same_run, episodes, lengths, record_batches, weights
 from tests.toy_envs import Bandit, Countdown, Spoil
@@ -50,8 +50,8 @@ def test_without_a_budget_it_learns_until_solved(make_agent, capsys):
 
 @pytest.mark.parametrize(("threshold", "ending"), [(4, ", not solved:"), (None, ":")])
 def test_without_a_budget_there_is_a_step_limit(threshold, ending, monkeypatch, capsys):
-    assert progress.DEFAULT_TIMESTEPS == 1_000_000
-    monkeypatch.setattr(progress, "DEFAULT_TIMESTEPS", 400)
+    assert budget.DEFAULT_TIMESTEPS == 1_000_000
+    monkeypatch.setattr(budget, "DEFAULT_TIMESTEPS", 400)
     agent = ALGORITHMS["Reinforce"](with_threshold(threshold)).learn(progress_bar=True)
     assert agent.num_timesteps == 400
     assert f"step limit reached{ending}" in capsys.readouterr().err
