@@ -130,6 +130,11 @@ def test_noise_is_held_only_in_long_episodes(n_envs):
     assert repeats(lasting(300), n_envs=n_envs, aid_long_episodes=False) < 15
 
 
+def test_noise_is_not_held_where_going_on_pays():
+    env = gym.wrappers.TransformReward(gym.make("MountainCar-v0", max_episode_steps=300), abs)
+    assert repeats(env) < 15
+
+
 def test_held_noise_leaves_each_actions_chance_as_it_is():
     distribution = ActionCodec(gym.spaces.Discrete(3)).distribution
     noise = ActionNoise(distribution, np.random.default_rng(0))

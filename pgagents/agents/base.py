@@ -73,6 +73,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         """Tells this run, and those resumed from it, from all others."""
         self._seconds = 0.0
         self._n_updates = 0
+        self._is_aided = False
         self._loop: TrainingLoop | None = None
 
         self._root_seed = np.random.SeedSequence(self.options.seed).entropy
@@ -181,15 +182,14 @@ class BaseAgent(ABC, Generic[OptionsT]):
             rollout.n_steps, self._n_updates
         ):
             self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
+        self._is_aided = self._sampler.noise.holds = self._needs_aid(rollout)
         with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
             self._update(rollout)
-        self._sampler.noise.holds = self._needs_aid
         self._n_updates += 1
         self.logger.record("train/n_updates", self._n_updates)
 
-    @property
-    def _needs_aid(self) -> bool:
-        if not self.options.aid_long_episodes:
+    def _needs_aid(self, rollout: Rollout) -> bool:
+        if not self.options.aid_long_episodes or defaults.pays_to_go_on(rollout.rewards):
             return False
         # Those past a call's budget count too, so that it does not matter where a call ends.
         waiting = [episode.length for episode in self._training_collector().finished]
@@ -198,7 +198,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     def _evened(self, seen: Observed, advantages: Array) -> Array:
         """In long episodes, the advantages with about the same spread in every state."""
-        is_wanted = self.options.normalize_advantage and self._needs_aid
+        is_wanted = self.options.normalize_advantage and self._is_aided
         if self._critic is None or not is_wanted or len(advantages) < defaults.FEWEST_TO_EVEN:
             return advantages
         features = self._critic.features(seen)

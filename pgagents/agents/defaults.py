@@ -3,6 +3,7 @@
 Schedules follow the agent's own step count, not a call's budget, so that resuming is exact.
 """
 
+from pgagents.arrays import Array
 from pgagents.envs import Collector
 from pgagents.networks import Network
 from pgagents.optim.natural import NaturalSettings
@@ -30,6 +31,7 @@ MONTE_CARLO_REPLAY_STEPS = 32_768  # returns are noisier, and do not go stale wi
 
 LONG_EPISODE, EPISODES_JUDGED = 300, 10  # steps, as the mean of this many of the latest episodes
 HOLD_CHANCE, HOLD_STEPS = 0.01, 64  # how often a draw of noise is held, and for how long on average
+PAYING_SHARE = 0.9
 FEWEST_TO_EVEN = 1024  # advantages; fewer do not show how their spread depends on the state
 
 ONLINE_GAMMA = 0.99
@@ -77,6 +79,11 @@ def is_costly(critic: Network) -> bool:
 def are_long(episode_lengths: list[int]) -> bool:
     latest = episode_lengths[-EPISODES_JUDGED:]
     return sum(latest) >= LONG_EPISODE * max(1, len(latest))
+
+
+def pays_to_go_on(rewards: Array) -> bool:
+    """Whether long episodes are the goal, as in balancing, and not a sign of being stuck."""
+    return bool((rewards > 0).mean() >= PAYING_SHARE)
 
 
 def ent_coef(policy: BasePolicy) -> float:
