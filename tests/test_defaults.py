@@ -130,9 +130,13 @@ def test_noise_is_held_only_in_long_episodes(n_envs):
     assert repeats(lasting(300), n_envs=n_envs, aid_long_episodes=False) < 15
 
 
-def test_noise_is_not_held_where_going_on_pays():
-    env = gym.wrappers.TransformReward(gym.make("MountainCar-v0", max_episode_steps=300), abs)
-    assert repeats(env) < 15
+@pytest.mark.parametrize(
+    ("name", "reward", "holds"),
+    [("Pendulum-v1", 1.0, False), ("Pendulum-v1", -1.0, True), ("MountainCar-v0", 1.0, True)],
+)
+def test_noise_is_not_held_where_going_on_pays_and_actions_are_continuous(name, reward, holds):
+    env = gym.wrappers.TransformReward(gym.make(name, max_episode_steps=300), lambda _: reward)
+    assert ActorCritic("MlpPolicy", env, seed=0).learn(2)._sampler.noise.holds == holds
 
 
 def test_held_noise_leaves_each_actions_chance_as_it_is():

@@ -189,7 +189,9 @@ class BaseAgent(ABC, Generic[OptionsT]):
         self.logger.record("train/n_updates", self._n_updates)
 
     def _needs_aid(self, rollout: Rollout) -> bool:
-        if not self.options.aid_long_episodes or defaults.pays_to_go_on(rollout.rewards):
+        if not self.options.aid_long_episodes or defaults.is_fine_balancing(
+            self.policy, rollout.rewards
+        ):
             return False
         # Those past a call's budget count too, so that it does not matter where a call ends.
         waiting = [episode.length for episode in self._training_collector().finished]

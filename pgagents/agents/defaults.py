@@ -81,9 +81,9 @@ def are_long(episode_lengths: list[int]) -> bool:
     return sum(latest) >= LONG_EPISODE * max(1, len(latest))
 
 
-def pays_to_go_on(rewards: Array) -> bool:
-    """Whether long episodes are the goal, as in balancing, and not a sign of being stuck."""
-    return bool((rewards > 0).mean() >= PAYING_SHARE)
+def is_fine_balancing(policy: BasePolicy, rewards: Array) -> bool:
+    """Whether going on pays and actions are continuous. Held noise then costs precision."""
+    return bool(policy.action_codec.is_mean.any() and (rewards > 0).mean() >= PAYING_SHARE)
 
 
 def ent_coef(policy: BasePolicy) -> float:
