@@ -73,7 +73,6 @@ class BaseAgent(ABC, Generic[OptionsT]):
         """Tells this run, and those resumed from it, from all others."""
         self._seconds = 0.0
         self._n_updates = 0
-        self._is_aided = False
         self._loop: TrainingLoop | None = None
 
         self._root_seed = np.random.SeedSequence(self.options.seed).entropy
@@ -182,7 +181,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
             rollout.n_steps, self._n_updates
         ):
             self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
-        self._is_aided = self._sampler.noise.holds = self._needs_aid(rollout)
+        self._sampler.noise.holds = self._needs_aid(rollout)
         with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
             self._update(rollout)
         self._n_updates += 1
@@ -200,7 +199,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     def _evened(self, seen: Observed, advantages: Array) -> Array:
         """In long episodes, the advantages with about the same spread in every state."""
-        is_wanted = self.options.normalize_advantage and self._is_aided
+        is_wanted = self.options.normalize_advantage and self._sampler.noise.holds
         if self._critic is None or not is_wanted or len(advantages) < defaults.FEWEST_TO_EVEN:
             return advantages
         features = self._critic.features(seen)
