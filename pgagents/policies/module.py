@@ -96,7 +96,9 @@ class ModulePolicy(BasePolicy):
                 f"The policy module gives shape {tuple(alone.shape)} for a batch of one, but it "
                 f"must give {(1, self.n_outputs)}. Does it call squeeze()?"
             )
-        if not torch.allclose(alone, outputs, rtol=1e-2, atol=1e-3, equal_nan=True):
+        if not torch.allclose(
+            alone.expand_as(outputs), outputs, rtol=1e-2, atol=1e-3, equal_nan=True
+        ):
             raise ValueError(
                 "The policy module gives different outputs for the same observation. Look for a "
                 "softmax or a mean over dim=0 (the batch), or for noise that eval mode does not "
