@@ -110,8 +110,18 @@ def _require_ours(bundle: zipfile.ZipFile, label: str) -> None:
         raise CheckpointError(f"{label} is a Stable-Baselines3 model; load it with that library.")
     if INDEX not in names:
         raise CheckpointError(f"{label} is not a saved pgagents agent: it has no {INDEX}.")
-    total = sum(member.file_size for member in bundle.infolist())
+    members = bundle.infolist()
+    total = sum(member.file_size for member in members)
     _require_within_limits(total, bundle.getinfo(INDEX).file_size, label)
+    # Only unpacking would show the true size of a compressed member.
+    if any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise CheckpointError(
+            f"{label} is compressed, and a saved agent never is. If you packed it yourself, pack "
+            "it again without compression (zip -0)."
+        )
+    assert bundle.fp is not None
+    if total > (size := bundle.fp.seek(0, os.SEEK_END)):
+        raise CheckpointError(f"{label} is damaged: it declares {total:,} bytes and has {size:,}.")
 
 
 def _require_within_limits(total: int, index: int, label: str) -> None:
