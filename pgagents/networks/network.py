@@ -1,9 +1,11 @@
 """A module behind the quickest backend that equals it, kept in step with the user's changes."""
 
+from contextlib import suppress
 from itertools import chain
 
 from torch import Tensor, nn
 
+from pgagents.networks import hooks
 from pgagents.networks.numpy_backend import NumpyBackend, UnknownLayerError
 from pgagents.networks.torch_backend import TorchBackend
 from pgagents.networks.weights import Weights
@@ -23,28 +25,34 @@ class Network:
     def _derive(self) -> None:
         module = self._owner.get_submodule(self._name)
         self.weights = Weights(module)
-        backend: NumpyBackend | TorchBackend
-        try:
-            backend = NumpyBackend(module, self.weights, self._input_gradients)
-        except UnknownLayerError:
-            backend = TorchBackend(module, self.weights, self._input_gradients)
-        self.is_fast = isinstance(backend, NumpyBackend)
-        self.run, self.record = backend.run, backend.record
 
         # Live views of everything that a user could swap, cheap enough to compare on each call.
         layers = list(module.modules())
         tables = [self._owner._modules]
         tables += [t for x in layers for t in (x._modules, x._parameters, x._buffers) if t]  # type: ignore[misc]
         self._members = [table.values() for table in tables]
-        self._hooks = [t for x in layers for t in (x._forward_hooks, x._forward_pre_hooks)]
+        self._watch = hooks.Watch(layers)
         self._tensors = [*module.parameters(), *module.buffers()]
         self._kept_alive = [*chain(*self._members), *(t.detach() for t in self._tensors)]
         self._fingerprint = self._take_fingerprint()
-        self._trainable = [tensor.requires_grad for tensor in self._tensors]
+        self._training_fingerprint = self._take_training_fingerprint()
+
+        backend = self._choose_backend(module)
+        self.is_fast = isinstance(backend, NumpyBackend)
+        self.run, self.record = backend.run, backend.record
+
+    def _choose_backend(self, module: nn.Module) -> NumpyBackend | TorchBackend:
+        if not (self._watch.changes_outputs() or self._watch.changes_gradients()):
+            with suppress(UnknownLayerError):
+                return NumpyBackend(module, self.weights, self._input_gradients)
+        return TorchBackend(module, self.weights, self._input_gradients)
 
     def _take_fingerprint(self) -> tuple[list[int], list[int], bool]:
         members = list(map(id, chain.from_iterable(self._members)))
-        return members, list(map(Tensor.data_ptr, self._tensors)), any(self._hooks)
+        return members, list(map(Tensor.data_ptr, self._tensors)), self._watch.changes_outputs()
+
+    def _take_training_fingerprint(self) -> tuple[list[bool], bool]:
+        return [tensor.requires_grad for tensor in self._tensors], self._watch.changes_gradients()
 
     def refresh(self) -> None:
         """Follow replaced layers, tensors and hooks."""
@@ -52,7 +60,7 @@ class Network:
             self._derive()
 
     def refresh_for_training(self) -> None:
-        """Also follow layers that were frozen or thawed."""
-        if [tensor.requires_grad for tensor in self._tensors] != self._trainable:
+        """Also follow layers that were frozen or thawed, and hooks on gradients."""
+        if self._take_training_fingerprint() != self._training_fingerprint:
             self._derive()
         self.refresh()

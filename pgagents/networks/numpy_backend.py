@@ -37,9 +37,6 @@ class UnknownLayerError(Exception):
 
 
 def _layers_in_order(module: Any) -> list[Any]:
-    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
-    if any(hooks) or "forward" in vars(module):
-        raise UnknownLayerError
     if type(module) is nn.Sequential:
         return [layer for child in module for layer in _layers_in_order(child)]
     return [module]
