@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from itertools import count
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 from tqdm import tqdm
 
+from pgagents.arrays import Array
 from pgagents.extras import require
+from pgagents.spaces.tree import to_numpy
 
 
 class Logger:
@@ -23,7 +27,10 @@ class Logger:
         self._writer: Any = None
 
     def record(self, key: str, value: Any) -> None:
-        """Set a metric."""
+        """Set a metric: a number, a text, or an array or tensor, which is copied."""
+        if isinstance(value, (np.ndarray, np.bool_, Tensor)):
+            values = to_numpy(value)
+            value = values.item() if values.size == 1 else values.copy()
         self._values[key] = value
         self._written.pop(key, None)
 
@@ -62,10 +69,12 @@ class Logger:
             return
         for key, value in self.name_to_value.items():
             if key not in self._written:
-                if isinstance(value, str):
-                    self._writer.add_text(key, value, step)
-                else:
+                if isinstance(value, Real):
                     self._writer.add_scalar(key, value, step)
+                elif len(numbers := _finite_numbers(value)):
+                    self._writer.add_histogram(key, numbers, step)
+                else:
+                    self._writer.add_text(key, str(value), step)
         self._written = dict(self._values)
 
     def print(self) -> None:
@@ -73,8 +82,20 @@ class Logger:
         if not self._verbose or not self.name_to_value:
             return
         width = max(map(len, self._values))
-        lines = [
-            f"{key:<{width}}  {format(value, '.4g' if isinstance(value, float) else '')}"
-            for key, value in sorted(self._values.items())
-        ]
+        lines = [f"{key:<{width}}  {_brief(value)}" for key, value in sorted(self._values.items())]
         tqdm.write("\n".join(["-" * (width + 12), *lines]))
+
+
+def _finite_numbers(value: Any) -> Array:
+    """Those in an array or a list of numbers; none for anything else."""
+    try:
+        numbers = np.array([] if isinstance(value, str) else value, np.float64).ravel()
+    except (TypeError, ValueError):
+        return np.zeros(0)
+    return numbers[np.isfinite(numbers)]
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return np.array2string(value.ravel(), max_line_width=200, precision=4, threshold=8)
+    return format(value, ".4g" if isinstance(value, float) else "")

@@ -37,3 +37,15 @@ def test_a_second_agent_gets_its_own_folder():
     for _ in range(2):
         PPO("MlpPolicy", "CartPole-v1", tensorboard_log=Path("logs")).learn(1)
     assert sorted(path.name for path in Path("logs").iterdir()) == ["PPO_1", "PPO_2"]
+
+
+def test_arrays_become_histograms_and_other_values_text():
+    agent = PPO("MlpPolicy", "CartPole-v1", tensorboard_log="logs")
+    values = {"array": np.array([1, 2, np.nan]), "list": [1, 2], "one": np.ones(1), "none": None}
+    for key, value in values.items():
+        agent.logger.record(key, value)
+    agent.learn(1)
+    events = EventAccumulator("logs/PPO_1").Reload()
+    assert [events.Histograms(key)[0].histogram_value.sum for key in ("array", "list")] == [3, 3]
+    assert events.Scalars("one")[0].value == 1
+    assert events.Tags()["tensors"] == ["none/text_summary"]
