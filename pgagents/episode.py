@@ -1,6 +1,6 @@
 """The record that an agent keeps of each finished episode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 WINDOW = 100  # episodes in the recent mean return
@@ -20,6 +20,11 @@ class Episode(NamedTuple):
 
 
 CSV_COLUMNS = ("episode", *Episode._fields)
+
+
+def csv_line(cells: Iterable[object]) -> bytes:
+    """Of names and numbers, which need no quoting."""
+    return (",".join(map(str, cells)) + "\n").encode()
 
 
 def recent_mean(episodes: Sequence[Episode]) -> float:

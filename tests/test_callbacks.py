@@ -6,6 +6,7 @@ import json
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
 from pgagents import BaseAgent, BaseCallback, Reinforce
@@ -17,6 +18,7 @@ from pgagents.callbacks import (
     StopTrainingOnRewardThreshold,
 )
 from tests.agents import ALGORITHMS, assert_same_run, lengths, record_batches, weights
+from tests.full_disk import files_limited_to
 from tests.toy_envs import AnySpaces, Bandit, Countdown
 from tests.vector_envs import vectorized
 
@@ -308,3 +310,34 @@ def test_a_csv_of_something_else_is_left_alone(tmp_path):
     with pytest.raises(ValueError, match="Log to another file"):
         make_ppo(Countdown()).learn(1, callback=CSVLogger(log))
     assert log.read_text() == "name,age\n"
+
+
+@pytest.mark.parametrize("torn", ["2", "2,3.", "2,3.0,3,6,"])
+def test_a_row_that_a_crash_cut_short_is_dropped(torn, tmp_path):
+    log = tmp_path / "log.csv"
+    agent = make_ppo(Countdown()).learn(1, callback=CSVLogger(log))
+    log.write_text(log.read_text() + torn)
+    agent.learn(1, callback=CSVLogger(log))
+    assert [row[:4] for row in csv.reader(log.read_text().splitlines()[1:])] == [
+        ["1", "3.0", "3", "3"],
+        ["2", "3.0", "3", "6"],
+    ]
+
+
+def test_a_full_disk_leaves_no_half_row(tmp_path):
+    log = tmp_path / "log.csv"
+    agent = make_ppo(Countdown()).learn(1, callback=CSVLogger(log))
+    earlier = log.read_bytes()
+    with pytest.raises(OSError, match="too large"), files_limited_to(len(earlier) + 5):
+        agent.learn(1, callback=CSVLogger(log))
+    assert log.read_bytes() == earlier
+
+
+def test_arrays_and_tensors_can_be_recorded(capsys):
+    agent, counts = make_ppo(Countdown(), verbose=1), np.arange(4).reshape(2, 2)
+    agent.logger.record("counts", counts)
+    agent.logger.record("loss", torch.tensor([0.5], requires_grad=True))
+    counts += 1
+    agent.learn(1)
+    lines = [line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines()]
+    assert ["counts", "[0 1 2 3]"] in lines and ["loss", "0.5"] in lines

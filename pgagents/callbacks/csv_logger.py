@@ -2,11 +2,15 @@
 
 import csv
 import os
+import re
 from pathlib import Path
 
 from pgagents import checks
 from pgagents.callbacks.base import BaseCallback
-from pgagents.episode import CSV_COLUMNS, Episode
+from pgagents.episode import CSV_COLUMNS, Episode, csv_line
+
+LONGEST_LINE = 1000
+TORN_ROW = re.compile(rb"\d+(,[-+.e\d]*){0,3},?")  # as a crash leaves one: cells are missing
 
 
 class CSVLogger(BaseCallback):
@@ -17,27 +21,41 @@ class CSVLogger(BaseCallback):
 
     def _on_training_start(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        lead = self._text_to_go_on_from()
-        self._file = self.path.open("a", newline="", encoding="utf-8", buffering=1)
-        self._file.write(lead)
-        self._writer = csv.writer(self._file, lineterminator="\n")
+        lead = self._prepare_to_go_on()
+        self._file = self.path.open("ab", buffering=0)
+        self._append(lead)
 
-    def _text_to_go_on_from(self) -> str:
+    def _prepare_to_go_on(self) -> bytes:
+        """Returns what has to come before the next row."""
         if not self.path.exists() or not self.path.stat().st_size:
-            return ",".join(CSV_COLUMNS) + "\n"
+            return csv_line(CSV_COLUMNS)
         with self.path.open("rb") as file:
-            header = file.readline(1000).decode("utf-8-sig", "replace").splitlines()[:1]
-            file.seek(-1, os.SEEK_END)
-            ends_in_newline = file.read() in b"\r\n"
+            header = file.readline(LONGEST_LINE).decode("utf-8-sig", "replace").splitlines()[:1]
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - LONGEST_LINE))
+            last = file.read().splitlines(keepends=True)[-1]
         if tuple(next(csv.reader(header), ())) != CSV_COLUMNS:
             raise ValueError(
                 f"{self.path} starts with {''.join(header)!r}, not {','.join(CSV_COLUMNS)!r}, so "
                 "new rows would not match it. Log to another file."
             )
-        return "" if ends_in_newline else "\n"
+        if TORN_ROW.fullmatch(last):
+            os.truncate(self.path, size - len(last))
+            return b""
+        return b"" if last.endswith((b"\r", b"\n")) else b"\n"
+
+    def _append(self, data: bytes) -> None:
+        """All of it or none, as half a row would make the file unreadable."""
+        written = 0
+        try:
+            while written < len(data):
+                written += self._file.write(data[written:])
+        except OSError:
+            self._file.truncate(self._file.seek(0, os.SEEK_END) - written)
+            raise
 
     def _on_episode_end(self, episode: Episode) -> None:
-        self._writer.writerow((self.model.num_episodes, *episode))
+        self._append(csv_line((self.model.num_episodes, *episode)))
 
     def _on_training_end(self) -> None:
         self._file.close()
