@@ -59,7 +59,6 @@ def train(steps: int, seed: int) -> ActorCritic:
         gae_lambda=0.5,
         learning_rate=0.05,
         critic_learning_rate=0.02,
-        max_episode_steps=steps,  # the default cap would reset the machine now and then
         seed=seed,
     )
     return agent.learn(total_timesteps=steps)

@@ -46,7 +46,8 @@ def evaluate_policy(
     """The mean and standard deviation of the return over some episodes.
 
     The agent's `max_episode_steps` and action masks apply. Several envs each play equally many
-    episodes, so short ones are not favoured.
+    episodes, so short ones are not favoured. If the training env normalises, this one is given
+    its statistics.
 
     Args:
         env: Any form that an agent takes.
@@ -61,7 +62,7 @@ def evaluate_policy(
     try:
         with agent.playing(handle, deterministic, seed) as collector:
             while len(episodes) < count:
-                collector.advance(max(1, STRETCH // handle.num_envs))
+                collector.advance_to_episode(max(1, STRETCH // handle.num_envs))
                 collector.discard()
                 if collector.is_between_episodes:
                     episodes += sorted(collector.finished, key=lambda episode: episode.env)

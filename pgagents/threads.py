@@ -1,12 +1,14 @@
 """Small networks run fastest, and give the same bits on any core count, on one thread."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
+from threading import RLock, current_thread
 from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
+
+_lock = RLock()
+_active: list["one_thread"] = []
 
 
 @cache
@@ -14,14 +16,38 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def one_thread(torch_too: bool = True) -> Iterator[None]:
-    """Limit NumPy, and torch if asked, and put both back afterwards."""
-    before = torch.get_num_threads()
-    try:
-        if torch_too:
-            torch.set_num_threads(1)
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        torch.set_num_threads(before)
+class one_thread:
+    """A context that limits NumPy, and torch if asked. Uses may nest, and overlap in threads."""
+
+    def __init__(self, torch_too: bool = True) -> None:
+        self._torch_too = torch_too
+        self._thread = current_thread()
+
+    def __enter__(self) -> None:
+        with _lock:
+            libraries = _blas().lib_controllers
+            self._before: list[int] = [torch.get_num_threads(), *(x.num_threads for x in libraries)]
+            is_nested = any(other._thread is self._thread for other in _active)
+            if _active and not is_nested:  # what was just read is another thread's limit
+                self._before = _active[0]._before
+            _active.append(self)
+            if self._torch_too:
+                torch.set_num_threads(1)
+            for library in libraries:
+                library.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        self.restore()
+
+    def restore(self) -> None:
+        """Put both back. This can be repeated, should Ctrl-C cut it short."""
+        with _lock:
+            if self not in _active:
+                return
+            torch.set_num_threads(self._before[0])
+            for library, count in zip(_blas().lib_controllers, self._before[1:], strict=True):
+                library.set_num_threads(count)
+            # threadpoolctl lets no other thread set OpenBLAS until a limit of this one has ended.
+            with _blas().limit(limits=None):
+                pass
+            _active.remove(self)

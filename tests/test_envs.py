@@ -1,15 +1,19 @@
 """The forms that an env can take, and what it may return."""
 
+import gc
+import weakref
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Dict, Discrete
 
-from pgagents import evaluate_policy
-from pgagents.envs.source import DEFAULT_EPISODE_CAP
+from pgagents import BaseAgent, BaseCallback, evaluate_policy
+from pgagents.callbacks import EvalCallback
 from pgagents.errors import EnvDataError
 from tests.agents import ALGORITHMS, assert_same_run, lengths, record_batches, weights
-from tests.toy_envs import Bandit, Countdown, Spoil
+from tests.toy_envs import AnySpaces, Bandit, Countdown, Spoil
 
 CLIFF = next(name for name in gym.registry if name.startswith("CliffWalking-"))
 
@@ -135,7 +139,9 @@ def test_a_bad_reward_is_an_error_at_that_step(make_agent, reward):
 @pytest.mark.filterwarnings("ignore:overflow encountered in cast")
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
 def test_a_bad_observation_is_an_error_at_that_step(make_variant, value):
-    agent = make_variant(Spoil(Bandit(), 15, lambda _, *rest: (np.array([value]), *rest)))
+    agent = make_variant(
+        Spoil(Bandit(truncates=True), 15, lambda _, *rest: (np.array([value]), *rest))
+    )
     with pytest.raises(EnvDataError, match=r"observation holds NaN or inf.*step 3 of episode 5"):
         agent.learn(10)
     assert np.isfinite(weights(agent.learn(6))).all()
@@ -145,21 +151,6 @@ def test_an_observation_of_the_wrong_shape_names_both(make_agent):
     agent = make_agent(Spoil(Bandit(), 1, lambda _, *rest: (np.zeros(2), *rest)))
     with pytest.raises(EnvDataError, match=r"shape \(2,\).*shape \(1,\)"):
         agent.learn(1)
-
-
-def test_an_env_that_never_ends_meets_the_default_cap():
-    agent = ALGORITHMS["Reinforce"](Countdown(np.inf), episodes_per_update=1)
-    batches = record_batches(agent)
-    assert lengths(agent.learn(1)) == [DEFAULT_EPISODE_CAP]
-    assert batches[0].terminated.tolist() == [False]
-    assert evaluate_policy(agent, Countdown(np.inf), 1)[0] == DEFAULT_EPISODE_CAP
-
-
-def test_the_default_cap_leaves_a_longer_time_limit_alone():
-    limit = DEFAULT_EPISODE_CAP + 5
-    spec = gym.envs.registration.EnvSpec("Long-v0", Countdown, max_episode_steps=limit)
-    env = gym.make(spec, length=np.inf)
-    assert evaluate_policy(ALGORITHMS["PPO"](env), env, 1)[0] == limit
 
 
 def test_a_greedy_walk_along_the_cliff_ends(make_agent):
@@ -205,10 +196,70 @@ def test_an_untouched_episode_goes_on_in_the_next_call(make_variant, n_envs, tmp
     assert_same_run(agent, whole)
 
 
-def test_many_short_calls_train_on_an_env_without_a_time_limit(make_variant):
-    agent = make_variant(Bandit(np.inf))
-    batches = record_batches(agent)
-    for _ in range(12):
-        agent.learn(total_timesteps=2)
-    assert sum(batch.n_steps for batch in batches) >= 18
-    assert not any(batch.terminated.any() for batch in batches)
+def test_an_agent_that_is_collected_closes_nothing():
+    env = Countdown()
+    agent = ALGORITHMS["PPO"](lambda: env).learn(1, callback=EvalCallback(lambda: env))
+    alive = weakref.ref(agent)
+    del agent
+    gc.collect()
+    assert (alive(), env.n_closes) == (None, 0)
+
+
+def test_an_eval_callback_closes_the_env_that_it_made():
+    made, given = EvalCallback(Countdown), EvalCallback(Countdown())
+    for callback in (made, made, given):
+        callback.close()
+    assert (made.eval_env.n_closes, given.eval_env.n_closes) == (1, 0)
+
+
+class EndsWith(Bandit):
+    def __init__(self, last, truncates=False):
+        super().__init__(truncates=truncates)
+        self.last = last
+
+    def observe(self):
+        return self.last if self.time == self.length else super().observe()
+
+
+@pytest.mark.parametrize("n_envs", [1, 2])
+@pytest.mark.parametrize("last", [None, np.zeros(0), {}, np.float32([np.nan])], ids=repr)
+def test_the_observation_of_a_terminating_step_may_be_anything(make_variant, last, n_envs):
+    class ReadsLocals(BaseCallback):
+        def _on_step(self):
+            assert self.locals["new_obs"].shape == (n_envs, 1)
+
+    agent = make_variant(lambda: EndsWith(last), n_envs=n_envs).learn(12, callback=ReadsLocals())
+    assert_same_run(agent, make_variant(Bandit, n_envs=n_envs).learn(12))
+    with pytest.raises(EnvDataError, match="step 3 of episode 1"):
+        make_variant(lambda: EndsWith(last, truncates=True), n_envs=n_envs).learn(1)
+
+
+def bounded(high, dtype=np.float32):
+    return AnySpaces(Dict(price=Box(0, high, (2,), dtype), day=Discrete(7)))
+
+
+def test_observation_bounds_may_differ(make_agent, tmp_path):
+    agent, test_env = make_agent(bounded(5)).learn(3), bounded(9, np.float64)
+    assert evaluate_policy(agent, test_env, 2, return_episode_rewards=True)[1] == [4, 4]
+    watcher = EvalCallback(test_env, eval_freq=4, verbose=0)
+    loaded = BaseAgent.load(agent.save(tmp_path / "agent"), bounded(7)).learn(1, callback=watcher)
+    assert (loaded.num_episodes, watcher.evaluations_timesteps) == (4, [16])
+    highs = iter([3, 4])
+    assert lengths(make_agent(lambda: bounded(next(highs)), n_envs=2).learn(2)) == [4, 4]
+
+
+@pytest.mark.parametrize(
+    ("role", "mine", "other"),
+    [
+        ("observation", Discrete(3), Discrete(4)),
+        ("observation", Discrete(3), Discrete(3, start=1)),
+        ("observation", Box(0, 1, (2,)), Box(0, 1, (1, 2))),
+        ("observation", Box(0, 255, (3, 3), np.uint8), Box(0, 1, (3, 3))),
+        ("observation", Dict(a=Box(0, 1, (2,))), Dict(b=Box(0, 1, (2,)))),
+        ("action", Box(0, 1, (2,)), Box(0, 2, (2,))),
+    ],
+)
+def test_any_other_difference_in_the_spaces_is_refused(role, mine, other):
+    agent = ALGORITHMS["PPO"](AnySpaces(**{f"{role}_space": mine}))
+    with pytest.raises(ValueError, match=f"{role} space is"):
+        evaluate_policy(agent, AnySpaces(**{f"{role}_space": other}))

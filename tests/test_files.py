@@ -2,12 +2,12 @@
 
 import errno
 import io
+import itertools
 import json
 import os
-import random
 import signal
 import sys
-import time
+import threading
 import zipfile
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import pytest
 import torch
 from torch import nn
 
-from pgagents import PPO, ActorCritic, BaseAgent, BasePolicy, Reinforce
+from pgagents import PPO, ActorCritic, BaseAgent, BasePolicy, Episode, Reinforce
 from pgagents.errors import CheckpointError
 from pgagents.files import archive
 from tests.agents import ALGORITHMS, assert_same_run
@@ -118,21 +118,68 @@ def test_a_failed_save_leaves_the_earlier_file_whole(saved, failing, error, monk
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has loaded torch")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_kill_during_save_leaves_a_file_that_loads(make_agent, tmp_path):
-    agent, delays = make_agent(Bandit()).learn(4), random.Random(0)
-    path = agent.save(tmp_path / "agent")
-    for _ in range(4):
-        child = os.fork()
-        if not child:
-            try:
-                while True:
-                    agent.save(path)
-            finally:
-                os._exit(1)
-        time.sleep(delays.uniform(0.02, 0.1))
-        os.kill(child, signal.SIGKILL)
-        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
-        assert_same_run(BaseAgent.load(path), agent)
+@pytest.mark.parametrize("arrays_written", [1, 10])
+def test_a_kill_during_save_leaves_the_earlier_file_whole(saved, arrays_written):
+    earlier, later = saved.read_bytes(), make_ppo("CartPole-v1").learn(3)
+    if not (child := os.fork()):
+        write_array, count = np.lib.format.write_array, itertools.count(1)
+
+        def write_and_die(member, *arguments, **options):
+            write_array(member, *arguments, **options)
+            if next(count) == arrays_written:
+                member._fileobj.flush()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        try:
+            np.lib.format.write_array = write_and_die
+            later.save(saved)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+    (draft,) = set(saved.parent.iterdir()) - {saved}
+    assert draft.read_bytes().count(b"\x93NUMPY") == arrays_written
+    assert not zipfile.is_zipfile(draft)
+    assert saved.read_bytes() == earlier
+    assert_same_run(PPO.load(later.save(saved)), later)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_DEFLATED])
+def test_a_compressed_file_is_refused_before_it_is_unpacked(method, monkeypatch):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as bundle:
+        bundle.writestr(archive.INDEX, bytes(10**6))
+        bundle.getinfo(archive.INDEX).file_size = 10
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(CheckpointError, match="is compressed"):
+        PPO.load(file)
+
+
+def test_a_file_that_declares_more_than_it_has(saved):
+    with zipfile.ZipFile(saved, "a") as bundle:
+        bundle.writestr("padding", b"")
+        bundle.getinfo("padding").file_size = 2**30
+    with pytest.raises(CheckpointError, match=r"declares 1,073,\d+,\d+ bytes"):
+        PPO.load(saved)
+
+
+def test_a_checkpoint_converts_only_the_new_episodes():
+    class Reward:
+        def __float__(self):
+            conversions.append(self)
+            return 1.0
+
+    agent, conversions = make_ppo(Countdown()), []
+    for _ in range(5):
+        agent.history += [Episode(Reward(), 3, 3, 0.0) for _ in range(10)]
+        agent.save(io.BytesIO())
+    assert len(conversions) == 50
+
+
+def test_a_history_that_the_user_edited_is_saved_as_it_is(saved):
+    agent = make_ppo(Countdown()).learn(5)
+    for edit in (list.reverse, list.pop, lambda x: x.insert(2, x[0]), list.clear):
+        agent.save(saved)
+        edit(agent.history)
+        assert PPO.load(agent.save(saved)).history == agent.history
 
 
 @pytest.mark.parametrize("kept", [0, 0.5, 0.999])
@@ -342,7 +389,9 @@ def test_custom_objects_that_do_not_fit_are_refused(saved):
 
 def test_a_module_that_cannot_be_pickled_does_not_lose_the_run(make_agent, tmp_path):
     def build():
-        return nn.utils.parametrizations.weight_norm(nn.Linear(4, 2))
+        module = nn.Linear(4, 2)
+        module.lock = threading.Lock()
+        return module
 
     agent = make_agent("CartPole-v1", build()).learn(3)
     with pytest.warns(UserWarning, match="policy cannot be pickled"):

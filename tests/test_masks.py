@@ -135,3 +135,23 @@ def test_masks_can_be_switched_on_when_loading(make_agent):
 
     loaded = BaseAgent.load(file, BothLegal(), custom_objects={"use_action_masks": True})
     assert loaded.learn(6).num_episodes == 7
+
+
+def test_an_agent_trained_with_masks_needs_one_to_act(make_agent):
+    agent = make_agent(Masked(), use_action_masks=True).learn(3)
+    agent.save(file := io.BytesIO())
+    for each in (agent, BaseAgent.load(file)):
+        for method in (each.predict, each.action_probabilities):
+            with pytest.raises(ValueError, match="action_masks=True if all are legal"):
+                method([0.0])
+    np.testing.assert_array_equal(
+        agent.action_probabilities([[0.0], [1.0]], action_masks=True),
+        agent.action_probabilities([[0.0], [1.0]], action_masks=np.ones(4)),
+    )
+    assert agent.value([0.0]) == agent.value([0.0], action_masks=[1, 0, 0, 0])
+
+
+def test_a_value_made_of_q_values_needs_the_mask_too():
+    agent = ALGORITHMS["ActorCritic"](Masked(), use_action_masks=True, critic="q")
+    with pytest.raises(ValueError, match="action_masks"):
+        agent.value([0.0])

@@ -3,9 +3,10 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
-from pgagents import Reinforce, evaluate_policy
+from pgagents import BaseCallback, Reinforce, evaluate_policy
 from pgagents.errors import EnvDataError
 from tests.agents import (
     ALGORITHMS,
@@ -14,9 +15,10 @@ from tests.agents import (
     assert_same_run,
     lengths,
     record_batches,
+    weights,
 )
-from tests.toy_envs import AnySpaces, Bandit, Countdown, Spoil
-from tests.vector_envs import VECTOR_KINDS, vectorized
+from tests.toy_envs import AnySpaces, Bandit, Countdown, Masked, Spoil
+from tests.vector_envs import MODES, VECTOR_KINDS, vectorized
 
 each_kind = pytest.mark.parametrize("kind", VECTOR_KINDS)
 
@@ -178,3 +180,93 @@ def test_each_env_gets_its_own_seed():
     agent.learn(3)
     starts = batches[0].seen.rows[batches[0].times == 0]
     assert len(np.unique(starts, axis=0)) == 3
+
+
+@pytest.mark.parametrize("kind", ["sync next-step", "wrapped same-step"])
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["bare", "wrapped"])
+def test_one_env_in_every_slot_is_refused(kind, wrap):
+    shared = Countdown()
+    with vectorized(kind, [lambda: wrap(shared)] * 2) as env:
+        with pytest.raises(ValueError, match="same env object"):
+            ALGORITHMS["PPO"](env)
+        with pytest.raises(ValueError, match="same env object"):
+            evaluate_policy(ALGORITHMS["PPO"](Countdown()), env)
+
+
+class OneArray(Countdown):
+    def __init__(self):
+        super().__init__(truncates=True)
+        self.array = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.array[0] = self.time
+        return self.array
+
+
+@each_kind
+def test_an_env_that_reuses_its_array_gives_the_right_last_observation_or_an_error(kind):
+    with vectorized(kind, [OneArray] * 2) as env:
+        agent = ALGORITHMS["ActorCritic"](env)
+        batches = record_batches(agent)
+        if kind in ("async same-step", "piped same-step"):
+            with pytest.raises(EnvDataError, match="reuses its array"):
+                agent.learn(16)
+            assert not batches
+        else:
+            agent.learn(16)
+            assert set(transitions(batches)) == {(t, 1, t + 1, False) for t in range(3)}
+            assert {type(member) for member in getattr(env.unwrapped, "envs", [])} <= {OneArray}
+
+
+def test_a_last_observation_may_now_and_then_equal_the_next_first():
+    class Wanders(Countdown):
+        def observe(self):
+            return np.float32([self.np_random.integers(2)])
+
+    with vectorized("async same-step", [lambda: Wanders(truncates=True)] * 2) as env:
+        assert lengths(ALGORITHMS["PPO"](env).learn(100)) == [3] * 100
+
+
+@each_kind
+def test_the_observation_of_a_terminating_step_may_be_nan(kind):
+    class EndsInNan(Countdown):
+        def observe(self):
+            return super().observe() + (np.nan if self.time == self.length else 0)
+
+    with vectorized(kind, [lambda: EndsInNan(2), lambda: EndsInNan(3)]) as env:
+        agent = ALGORITHMS["ActorCritic"](env).learn(20)
+    assert set(lengths(agent)) == {2, 3}
+    assert np.isfinite(weights(agent)).all()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_infos_as_a_list(make_agent, mode):
+    class ReadsInfos(BaseCallback):
+        def _on_step(self):
+            assert [type(info) for info in self.locals["infos"]] == [dict] * 2
+
+    with vectorized(f"sync {mode}", [Masked] * 2) as env:
+        listed = gym.wrappers.vector.DictInfoToList(env)
+        agent = make_agent(listed, use_action_masks=True).learn(8, callback=ReadsInfos())
+    assert lengths(agent) == [3] * 8
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda rewards: torch.tensor(rewards, requires_grad=True),
+        lambda rewards: torch.tensor(rewards)[:, None],
+        lambda rewards: list(torch.tensor(rewards, requires_grad=True)),
+    ],
+    ids=["with a gradient", "column", "list"],
+)
+@pytest.mark.filterwarnings("error")
+def test_vector_rewards_as_tensors(form):
+    class AsTensors(gym.vector.VectorWrapper):
+        def step(self, actions):
+            observations, rewards, *flags, infos = self.env.step(actions)
+            return observations, form(rewards), *map(torch.tensor, flags), infos
+
+    with vectorized("sync same-step", [Bandit] * 2) as env:
+        agent = ALGORITHMS["PPO"](AsTensors(env)).learn(16)
+        assert_same_run(agent, ALGORITHMS["PPO"](env).learn(16))

@@ -20,9 +20,16 @@ CONTAINERS = {
 VECTOR_KINDS = [f"{container} {mode}" for container in CONTAINERS for mode in MODES] + ["sb3"]
 
 
+def sb3(module):
+    """A module of Stable-Baselines3, without which the test is skipped."""
+    return pytest.importorskip(f"stable_baselines3.common.{module}")
+
+
 def vectorized(kind, makers):
-    """A context manager that gives the vector env, and closes it."""
+    """A context manager that gives the vector env, and closes it. Kind None is the first env."""
+    if kind is None:
+        return closing(makers[0]())
     if kind == "sb3":
-        return closing(pytest.importorskip("stable_baselines3.common.vec_env").DummyVecEnv(makers))
+        return closing(sb3("vec_env").DummyVecEnv(makers))
     container, mode = kind.split()
     return closing(CONTAINERS[container](makers, autoreset_mode=MODES[mode]))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, TypeVar, overload
 from uuid import uuid4
@@ -17,6 +17,7 @@ from pgagents.agents.actor import Actor
 from pgagents.agents.budget import Budget
 from pgagents.agents.class_only import class_only
 from pgagents.agents.critic import Critic
+from pgagents.agents.history_table import HistoryTable
 from pgagents.agents.loop import TrainingLoop
 from pgagents.agents.options import Options
 from pgagents.agents.prediction import LstmState, Predictor
@@ -24,8 +25,11 @@ from pgagents.arrays import Array
 from pgagents.callbacks.base import CallbackList, CallbackSource
 from pgagents.envs import Collector, EnvHandle, EnvSource, Observed, Rollout
 from pgagents.envs.collector import Player
-from pgagents.envs.recipe import MissingEnv
+from pgagents.envs.normalizers import Normalizers
+from pgagents.envs.recipe import Recipe, UnknownEnvError
+from pgagents.envs.scores import reward_threshold
 from pgagents.envs.single import SingleCollector
+from pgagents.envs.training_env import TrainingEnv
 from pgagents.envs.vector import VectorCollector
 from pgagents.episode import Episode
 from pgagents.estimators import evened_advantages
@@ -57,15 +61,15 @@ class BaseAgent(ABC, Generic[OptionsT]):
     options: OptionsT
 
     def __init__(self, policy: PolicySource, env: EnvSource, **options: Any) -> None:
+        set_by_subclass = set(vars(self))
         self.options = self.options_class.read(options)  # type: ignore[assignment]
         self._policy_source = policy
-        is_ready = isinstance(env, EnvHandle | MissingEnv)
-        self._handle: EnvHandle | MissingEnv = (
-            env if is_ready else EnvHandle(env, self.options.n_envs)
-        )
-        self.observation_space = self._handle.observation_space
-        self.action_space = self._handle.action_space
+        is_ready = isinstance(env, TrainingEnv)
+        self._env = env if is_ready else TrainingEnv.of(EnvHandle(env, self.options.n_envs))
+        self.observation_space = self._env.observation_space
+        self.action_space = self._env.action_space
         self.history: list[Episode] = []
+        self._history_table = HistoryTable()
         self.logger = Logger(
             type(self).__name__, self.options.verbose, self.options.tensorboard_log
         )
@@ -81,7 +85,9 @@ class BaseAgent(ABC, Generic[OptionsT]):
             self._build_policy(int(weights.integers(2**63)))
         self._actor = Actor(self.policy, self.options, self._rng, self.logger)
         self._sampler = Sampler(self.policy, self._actor.network, acting)
-        self._predictor = Predictor(self.policy, self._actor.network, predicting)
+        self._predictor = Predictor(
+            self.policy, self._actor.network, predicting, self.options.use_action_masks
+        )
         self._critic: Critic | None = None
         if self.options.has_critic:
             self._critic = Critic(self.policy, self.options, self._rng, self.logger)
@@ -90,6 +96,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         self._earlier_timesteps = 0
         self._memory: dict[str, Any] = {}
         """Whatever else the algorithm carries between updates; it is saved too."""
+        self._base_attributes = {*vars(self), "_base_attributes"} - set_by_subclass
 
     def _build_policy(self, seed: int) -> None:
         options = self.options
@@ -160,18 +167,28 @@ class BaseAgent(ABC, Generic[OptionsT]):
             callback: A `BaseCallback`, a function of the finished episode, or a list of them.
             progress_bar: By default it shows on a terminal or in a notebook.
         """
-        if self._loop:
-            raise RuntimeError("learn() was called while this agent is already learning.")
         budget = Budget(total_episodes, total_timesteps, self.reward_threshold)
         callbacks = CallbackList(callback)
-        collector = self._training_collector()
-        self._loop = loop = TrainingLoop(self, collector, budget, callbacks, progress_bar)
+        loop = TrainingLoop(self, self._training_collector(), budget, callbacks, progress_bar)
+        threads = one_thread(torch_too=self._is_small)
         try:
-            with one_thread(torch_too=self._is_small), torch.inference_mode(False):
-                loop.run()
-        finally:
-            self._loop, self._seconds = None, loop.seconds
+            try:
+                if self._loop:
+                    raise RuntimeError("learn() was called while this agent is already learning.")
+                self._loop = loop
+                with threads, torch.inference_mode(False):
+                    loop.run()
+            finally:
+                self._end_call(loop, threads)
+        finally:  # again, as Ctrl-C may strike inside a `finally` too
+            self._end_call(loop, threads)
+        self._env.statistics()  # while they can be had: the env may be closed before a save
         return self
+
+    def _end_call(self, loop: TrainingLoop, threads: one_thread) -> None:
+        threads.restore()
+        if self._loop is loop:
+            self._seconds, self._loop = loop.seconds, None
 
     def _learn_from(self, rollout: Rollout, remaining: float) -> None:
         self._actor.prepare(remaining, self.num_timesteps, self._n_updates)
@@ -212,11 +229,6 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     # Envs
 
-    def _env_handle(self) -> EnvHandle:
-        if isinstance(self._handle, MissingEnv):
-            self._handle = self._handle.make()
-        return self._handle
-
     def _create_collector(self, handle: EnvHandle, act: Any, rounds: bool, seed: Any) -> Collector:
         policy, options = self.policy, self.options
         player = Player(
@@ -235,7 +247,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
             # A resumed run gets a new seed, so that it does not replay its first episodes.
             sequence = np.random.SeedSequence(self._root_seed, spawn_key=(4, self.num_timesteps))
             collector = self._create_collector(
-                self._env_handle(),
+                self._env.handle(),
                 self._sampler.sample,
                 self._plays_in_rounds,
                 int(sequence.generate_state(1)[0] >> 2),
@@ -248,14 +260,23 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     def trains_in(self, handle: EnvHandle) -> bool:
         """Whether using this env would disturb the training episodes."""
-        return isinstance(self._handle, EnvHandle) and self._handle.shares_state_with(handle)
+        return self._env.shares_state_with(handle)
+
+    def prepare_to_play(self, handle: EnvHandle) -> Normalizers | None:
+        """Refuse an env that does not fit, and give it the training env's statistics, if any."""
+        handle.require_spaces(self.observation_space, self.action_space)
+        if not (statistics := self._env.statistics()):
+            return None
+        normalizers = Normalizers(handle.env)
+        normalizers.write(statistics)
+        return normalizers
 
     @contextmanager
     def playing(
         self, handle: EnvHandle, deterministic: bool, seed: int | None
     ) -> Iterator[Collector]:
         """A collector for evaluation. If it borrows the training env, training starts afresh."""
-        handle.require_spaces(self.observation_space, self.action_space)
+        normalizers = self.prepare_to_play(handle)
         self._actor.network.refresh()
         sampler = self._predictor.sampler
         if seed is not None:  # a stream of its own, as the env draws from `seed` itself
@@ -264,7 +285,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
         if lender is not None:
             lender.pause()
         try:
-            with one_thread(torch_too=self._is_small):
+            frozen = normalizers.frozen() if normalizers else nullcontext()
+            with one_thread(torch_too=self._is_small), frozen:
                 act = sampler.mode if deterministic else sampler.sample
                 yield self._create_collector(handle, act, True, seed)
         finally:
@@ -274,14 +296,19 @@ class BaseAgent(ABC, Generic[OptionsT]):
     @property
     def env(self) -> Any:
         """The training env; None if the agent was loaded without one that can be made again."""
-        if isinstance(self._handle, MissingEnv) and not self._handle.can_make:
+        try:
+            return self._env.handle().env
+        except UnknownEnvError:
             return None
-        return self._env_handle().env
+
+    def env_recipe(self) -> Recipe:
+        """How the training env was made. Raises `UnknownEnvError` if that is not known."""
+        return self._env.require_recipe()
 
     @property
     def reward_threshold(self) -> float | None:
         """The mean return at which the env counts as solved, if it states one."""
-        return self._env_handle().reward_threshold
+        return reward_threshold(self._env.handle())
 
     @property
     def num_timesteps(self) -> int:
@@ -295,8 +322,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     def close(self) -> None:
         """Close the env, if the agent made it."""
-        if isinstance(self._handle, EnvHandle):
-            self._handle.close()
+        self._env.close()
 
     # Using the policy
 
@@ -315,7 +341,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
             deterministic: Take the most likely action instead of drawing one.
             state: For a recurrent policy, what the previous call returned.
             episode_start: True where that state should be cleared.
-            action_masks: True for each legal action.
+            action_masks: True for each legal action, or just True if all are legal. An agent
+                with `use_action_masks` needs it.
         """
         return self._predictor.predict(
             observation, deterministic, state, episode_start, action_masks
@@ -335,6 +362,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
         if self._critic is None:
             raise ValueError('This agent has no critic; Reinforce has one with baseline="value".')
         self._critic.network.refresh()
+        if action_masks is None and self._n_values() == 1:  # V, unlike Q, involves no action
+            action_masks = True
         seen = Observed(*self._predictor.read(observation, state, None, action_masks))
         values = self._critic.all_values(seen)
         if values.shape[-1] > 1:
@@ -371,10 +400,9 @@ class BaseAgent(ABC, Generic[OptionsT]):
         with torch.inference_mode(False):
             return persistence.load(cls, path, env, custom_objects or {}, trusted, device)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """The agent that `save` and `load` would give. The env is made again, never copied."""
-        with torch.inference_mode(False):
-            return persistence.copy(self, memo)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy is what `save` and `load` would give. The env is never copied."""
+        return persistence.reduce(self)
 
     def __getattr__(self, name: str) -> Any:
         """Options read as attributes, as in `agent.gamma`."""

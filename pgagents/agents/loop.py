@@ -1,6 +1,7 @@
 """The one training loop: collect until the batch is full, learn from it, and tell the watchers."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from pgagents.agents.base import BaseAgent
 
 LONGEST_STRETCH = 1000  # env steps between two looks at the clock and the bar
+SUSPICIOUS_WAIT = 10_000  # steps
 
 
 class TrainingLoop:
@@ -33,6 +35,7 @@ class TrainingLoop:
         self._first_step = collector.num_timesteps
         self._reporter = Reporter(budget, agent.history, agent.logger, show_bar)
         self._earlier_seconds = agent._seconds
+        self._needs_episodes = collector.player.in_rounds or budget.max_steps == math.inf
 
     @property
     def seconds(self) -> float:
@@ -48,6 +51,13 @@ class TrainingLoop:
             with self._callbacks.attached(self._agent):
                 self._alternate()
             self._reporter.report(self._collector.num_timesteps, is_final=True)
+        if not self._agent.history and self._collector.waited >= SUSPICIOUS_WAIT:
+            warnings.warn(
+                f"No episode has ended in {self._collector.waited:,} steps, so an agent that needs "
+                "whole episodes has learned nothing yet. If the env can go on for ever, give the "
+                "agent max_episode_steps=N.",
+                stacklevel=3,
+            )
 
     def _alternate(self) -> None:
         agent, budget, callbacks = self._agent, self._budget, self._callbacks
@@ -75,7 +85,8 @@ class TrainingLoop:
             self._agent._actor.network.refresh()
         n_envs, ticks_before = collector.handle.num_envs, collector.n_ticks
         allowed = math.ceil(min(budget.max_steps - budget.steps, LONGEST_STRETCH) / n_envs)
-        collector.advance(min(wanted, allowed, callbacks.ticks_until_needed(n_envs)))
+        advance = collector.advance_to_episode if self._needs_episodes else collector.advance
+        advance(min(wanted, allowed, callbacks.ticks_until_needed(n_envs)))
         now, elapsed, reporter = collector.num_timesteps, self._reporter.elapsed, self._reporter
         budget.steps = now - self._first_step
         self._agent.logger.defer("progress", lambda: reporter.metrics(now, elapsed))

@@ -1,17 +1,21 @@
 """An agent to and from the contents of a file."""
 
+import io
+import warnings
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
-from dataclasses import fields
+from contextvars import ContextVar
+from dataclasses import asdict, fields
 from importlib import import_module
 from pathlib import Path
+from pickle import PicklingError
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pgagents
 from pgagents import checks
-from pgagents.agents import state
+from pgagents.agents import state, subclass_state
 from pgagents.envs import EnvHandle, EnvSource
-from pgagents.envs.recipe import MissingEnv, describe_env
+from pgagents.envs.recipe import Recipe
+from pgagents.envs.training_env import TrainingEnv
 from pgagents.errors import CheckpointError
 from pgagents.files import archive, objects
 from pgagents.files.spaces import build_space, describe_space
@@ -25,9 +29,18 @@ AgentT = TypeVar("AgentT", bound="BaseAgent[Any]")
 CLASS_NAMES = ("Reinforce", "ActorCritic", "PPO")
 # These belong to a machine, not to the agent; a file must not choose where `learn` writes.
 UNSAVED_OPTIONS = ("device", "n_envs", "tensorboard_log")
+_BEING_SAVED: ContextVar[tuple[int, ...]] = ContextVar("being_saved", default=())
 
 
 def save(agent: "BaseAgent[Any]", target: archive.FileSource) -> Path | None:
+    token = _BEING_SAVED.set((*_BEING_SAVED.get(), id(agent)))
+    try:
+        return archive.write(target, _contents(agent))
+    finally:
+        _BEING_SAVED.reset(token)
+
+
+def _contents(agent: "BaseAgent[Any]") -> dict[str, Any]:
     options = {
         option.name: getattr(agent.options, option.name)
         for option in fields(agent.options)
@@ -36,20 +49,23 @@ def save(agent: "BaseAgent[Any]", target: archive.FileSource) -> Path | None:
     policy_kwargs = options.pop("policy_kwargs")
     source = agent._policy_source
     policy = next((name for name, cls in BUILT_IN.items() if cls is source), source)
-    contents = {
+    recipe = agent._env.recipe()
+    return {
         "version": pgagents.__version__,
         "class": [_class_name(cls) for cls in type(agent).__mro__ if hasattr(cls, "_update")][:-1],
         "observation_space": describe_space(agent.observation_space),
         "action_space": describe_space(agent.action_space),
-        "env": _describe_env(agent),
+        "env": recipe and asdict(recipe),
+        "env_statistics": agent._env.statistics(),
         "arguments": objects.describe_all({"policy": policy, **options}),
         "policy_kwargs": objects.describe_all(policy_kwargs),
         "built_for_single_steps": agent.policy.steps_singly,
         "edited_layers": objects.describe_all(agent._edits.find()),
+        "edited_attributes": agent._edits.find_attributes(),
         "scaler_paths": agent._edits.scaler_paths(),
         "state": state.capture(agent),
+        "subclass": subclass_state.describe(agent, agent._base_attributes),
     }
-    return archive.write(target, contents)
 
 
 def load(
@@ -68,16 +84,19 @@ def load(
         arguments, policy_kwargs = dict(contents["arguments"]), dict(contents["policy_kwargs"])
         if not arguments.keys().isdisjoint(UNSAVED_OPTIONS):
             raise ValueError(f"it sets one of {UNSAVED_OPTIONS}")
-        missing_env = MissingEnv(*spaces, contents["env"])
+        recipe = contents["env"] and Recipe(**contents["env"])
+        statistics = dict(contents.get("env_statistics", {}))
+        own = subclass_state.Saved(cls, contents.get("subclass", {}))
         layers, scaler_paths = dict(contents["edited_layers"]), contents["scaler_paths"]
         saved_seed, saved_log_std = arguments["seed"], policy_kwargs.get("log_std_init", 0.0)
 
     known = ["policy", *cls.options_class.__dataclass_fields__, *policy_kwargs, *layers]
-    checks.known_names("custom_objects key", custom_objects, known)
+    checks.known_names("custom_objects key", custom_objects, [*known, *own.descriptions])
     given = {"device": device, **custom_objects}
     given_kwargs = {name: given.pop(name) for name in policy_kwargs if name in given}
     given_kwargs |= given.pop("policy_kwargs", None) or {}
     given_layers = {path: given.pop(path) for path in layers if path in given}
+    own.given = {name: given.pop(name) for name in own.descriptions if name in given}
     if given_kwargs.get("log_std_init", saved_log_std) != saved_log_std:
         raise ValueError("log_std_init cannot change on load, as the saved log σ takes its place.")
     arguments, layers = _without(arguments, given), _without(layers, given_layers)
@@ -87,34 +106,42 @@ def load(
         options = objects.build_all(arguments) | given
         options["policy_kwargs"] = objects.build_all(policy_kwargs) | given_kwargs
 
-    if env is None:
-        missing_env.n_envs = options.get("n_envs")
-        env = missing_env
-    else:
-        env = EnvHandle(env, options.get("n_envs"))
-        env.require_spaces(*spaces)
-    agent = _build(cls, contents.get("built_for_single_steps"), env, **options)
+    training_env = TrainingEnv(*spaces, recipe, statistics, options.get("n_envs"))
+    if env is not None:
+        training_env.attach(EnvHandle(env, options.get("n_envs")))
+    elif "observations" in statistics:
+        warnings.warn(
+            "This agent acts on observations that a wrapper has normalised, not on raw ones. The "
+            "file has the statistics: load(path, env) puts them into that env's VecNormalize or "
+            "NormalizeObservation.",
+            stacklevel=3,
+        )
+    _require_buildable(trusted, own.needed_to_construct())
     with archive.blaming(source):
+        options = own.constructor_arguments() | options
+    agent = _build(cls, contents.get("built_for_single_steps"), training_env, **options)
+    _require_buildable(trusted, own.needed_by(agent))
+    with archive.blaming(source):
+        agent._edits.apply_attributes(contents.get("edited_attributes", {}))
         agent._edits.apply(objects.build_all(layers) | given_layers, scaler_paths)
     _require_same_weights(agent, contents, source)
     with archive.blaming(source):
         state.restore(agent, contents["state"], is_reseeded=agent.options.seed != saved_seed)
+        own.restore(agent, agent._base_attributes)
     return agent
 
 
-def copy(agent: AgentT, memo: dict[int, Any]) -> AgentT:
-    spaces = agent.observation_space, agent.action_space
-    env = MissingEnv(*spaces, _describe_env(agent), agent.options.n_envs)
-    policy, options = deepcopy((agent._policy_source, vars(agent.options)), memo)
-    twin = _build(type(agent), agent.policy.steps_singly, env, policy, **options)
-    twin._edits.apply(deepcopy(agent._edits.find(), memo), agent._edits.scaler_paths())
-    state.restore(twin, deepcopy(state.capture(agent)))
-    return twin
+def reduce(agent: "BaseAgent[Any]") -> tuple[Any, ...]:
+    if id(agent) in _BEING_SAVED.get():
+        raise PicklingError("it refers to the agent itself")
+    file = io.BytesIO()
+    save(agent, file)
+    unsaved = {name: getattr(agent.options, name) for name in UNSAVED_OPTIONS}
+    return _from_bytes, (type(agent), file.getvalue(), unsaved)
 
 
-def _describe_env(agent: "BaseAgent[Any]") -> dict[str, Any] | None:
-    handle = agent._handle
-    return handle.recipe if isinstance(handle, MissingEnv) else describe_env(handle)
+def _from_bytes(cls: type[AgentT], data: bytes, options: dict[str, Any]) -> AgentT:
+    return cls.load(io.BytesIO(data), custom_objects=options, trusted=True)
 
 
 def _without(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -22,8 +22,10 @@ _UNUSED = np.zeros(0, np.float32)
 class Predictor:
     """Has random numbers of its own, so that using it leaves training as it would have been."""
 
-    def __init__(self, policy: BasePolicy, network: Network, rng: np.random.Generator) -> None:
-        self._policy, self._network = policy, network
+    def __init__(
+        self, policy: BasePolicy, network: Network, rng: np.random.Generator, needs_masks: bool
+    ) -> None:
+        self._policy, self._network, self._needs_masks = policy, network, needs_masks
         self._pack, self._codec = policy.observation_codec.pack_any, policy.action_codec
         self._state_size = policy.state_size
         self.sampler = Sampler(policy, network, rng)
@@ -33,7 +35,15 @@ class Predictor:
     ) -> tuple[Array, Array, Array]:
         self._network.refresh()
         rows = self._pack(observation)
-        if masks is not None:
+        if masks is None:
+            if self._needs_masks:
+                raise ValueError(
+                    "This agent has use_action_masks=True, so it has not learned to avoid illegal "
+                    "actions. Pass action_masks=mask, or action_masks=True if all are legal."
+                )
+        elif masks is True:
+            masks = None
+        else:
             if not len(self._codec.mask_columns):
                 raise ValueError(f"action_masks need discrete actions, not {self._codec.space}.")
             masks = self._codec.require_playable(self._codec.read_mask(masks, rows.shape[:-1]))

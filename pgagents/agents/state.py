@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from pgagents.episode import Episode
 
 if TYPE_CHECKING:
@@ -17,7 +15,7 @@ def capture(agent: "BaseAgent[Any]") -> dict[str, Any]:
         "run_id": agent.run_id,
         "weights": dict(policy.state_dict()),
         "frozen": [name for name, weight in policy.named_parameters() if not weight.requires_grad],
-        "history": np.array(agent.history, np.float64).reshape(-1, len(Episode._fields)),
+        "history": agent._history_table.of(agent.history),
         "timesteps": agent.num_timesteps,
         "updates": agent._n_updates,
         "seconds": agent._loop.seconds if agent._loop else agent._seconds,

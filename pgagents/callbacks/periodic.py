@@ -104,9 +104,13 @@ class EvalCallback(PeriodicCallback):
         self.evaluations_results: list[list[float]] = []
         self.evaluations_length: list[list[int]] = []
 
+    def close(self) -> None:
+        """Close the evaluation env, if this callback made it."""
+        self._handle.close()
+
     def _on_training_start(self) -> None:
         super()._on_training_start()
-        self._handle.require_spaces(self.model.observation_space, self.model.action_space)
+        self.model.prepare_to_play(self._handle)
         self._borrows_env = self.model.trains_in(self._handle)
         self._seed = None if self._borrows_env or self.evaluations_timesteps else self.model.seed
         if self.num_timesteps and not self.evaluations_timesteps:

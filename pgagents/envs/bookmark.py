@@ -1,10 +1,14 @@
 """Where an env stood when training paused, to tell whether anyone has touched it since."""
 
-from operator import is_
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+MOVING = ("step", "reset", "close", "step_async", "reset_async")
+FORWARDING = ("call", "env_method")  # a vector env's ways to call its envs' methods by name
+COPYING = "__reduce_ex__"
+WATCHED = (*MOVING, *FORWARDING, COPYING)
 
 
 def random_state(env: Any) -> dict[str, Any] | None:
@@ -19,35 +23,79 @@ def set_random_state(env: Any, state: dict[str, Any] | None) -> None:
         env.unwrapped.np_random.bit_generator.state = state
 
 
-def _attributes(layer: Any) -> list[Any]:
-    """Leaves out the cache that merely reading a wrapper's `spec` fills, as `save` does."""
-    return [value for name, value in vars(layer).items() if name != "_cached_spec"]
+def own_attributes(env: Any) -> dict[str, Any]:
+    """`vars(env)`, as it would be without any bookmark."""
+    attributes = dict(vars(env))
+    for name in WATCHED:
+        while isinstance(wire := attributes.get(name), _Wire):
+            del attributes[name]
+            attributes |= wire.covered
+    return attributes
 
 
 class Bookmark:
-    """The attributes of some envs and of all their wrappers, by identity."""
+    """Knows whether an env is stepped, reset or closed, by standing in for those methods.
 
-    def __init__(self, envs: list[gym.Env[Any, Any]]) -> None:
-        self._envs = envs
-        self.random_states = [random_state(env) for env in envs]
-        self._attributes = [_attributes(layer) for layer in self._layers()]
+    The stand-ins are attributes of the env objects, and the first call takes them all away.
+    """
 
-    def _layers(self) -> list[Any]:
-        layers = list(self._envs)
-        for layer in layers:
-            if isinstance(layer, gym.Wrapper):
-                layers.append(layer.env)
-        return layers
+    def __init__(self, env: Any, members: list[gym.Env[Any, Any]]) -> None:
+        self._members = members
+        self.random_states = list(map(random_state, members))
+        owners = {id(owner): owner for owner in (env, *(x.unwrapped for x in (env, *members)))}
+        self.wires = [
+            _Wire(self, owner, name)
+            for owner in owners.values()
+            for name in WATCHED
+            if hasattr(type(owner), name)
+        ]
+        for wire in self.wires:
+            wire.lay()
 
     def is_untouched(self) -> bool:
-        """True only when sure. An env may change in place, so each must have a step counter."""
-        layers = self._layers()
-        counters = sum(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers)
-        return (
-            counters >= len(self._envs) > 0
-            and self.random_states == [random_state(env) for env in self._envs]
-            and all(
-                len(before) == len(now) and all(map(is_, before, now))
-                for before, now in zip(self._attributes, map(_attributes, layers), strict=False)
-            )
-        )
+        # The generators also show a call through a method that was looked up earlier.
+        is_as_random = self.random_states == list(map(random_state, self._members))
+        return is_as_random and all(wire.is_in_place for wire in self.wires)
+
+    def remove(self) -> None:
+        for wire in self.wires:
+            wire.lift()
+
+
+class _Wire:
+    """Stands in for one method of one object."""
+
+    def __init__(self, bookmark: Bookmark, owner: Any, name: str) -> None:
+        self.bookmark, self.owner, self.name = bookmark, owner, name
+        self.covered = {name: vars(owner)[name]} if name in vars(owner) else {}
+        self.__wrapped__ = getattr(owner, name)
+
+    @property
+    def is_in_place(self) -> bool:
+        return vars(self.owner).get(self.name) is self
+
+    def lay(self) -> None:
+        vars(self.owner)[self.name] = self
+
+    def lift(self) -> None:
+        if self.is_in_place:
+            del vars(self.owner)[self.name]
+            vars(self.owner).update(self.covered)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.name == COPYING:
+            return self._reduce_without_wires(*args)
+        if self.name not in FORWARDING or any(name in MOVING for name in args[:1]):
+            self.bookmark.remove()
+        return self.__wrapped__(*args, **kwargs)
+
+    def _reduce_without_wires(self, protocol: int) -> Any:
+        """A copy that took the wires along would step the original."""
+        wires = [x for x in self.bookmark.wires if x.owner is self.owner and x.is_in_place]
+        for wire in wires:
+            wire.lift()
+        reduced = self.__wrapped__(protocol)
+        self.owner.__dict__ = dict(vars(self.owner))  # `reduced` may hold the old one
+        for wire in wires:
+            wire.lay()
+        return reduced

@@ -1,5 +1,6 @@
 """What every collector does: keep the unfinished batch, and pause and resume the env."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
@@ -8,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgagents.arrays import Array
-from pgagents.envs.bookmark import Bookmark, set_random_state
+from pgagents.envs.bookmark import Bookmark, random_state, set_random_state
 from pgagents.envs.rollout import Rollout
+from pgagents.envs.scores import Score, Scoreboard
 from pgagents.envs.source import EnvHandle
 from pgagents.errors import EnvDataError
 from pgagents.spaces import ActionCodec, ObservationCodec
+
+LONGEST_WAIT = 1_000_000  # steps of each env, for an episode that is needed
 
 
 class Player(NamedTuple):
@@ -52,7 +56,10 @@ class Collector(ABC):
         self.n_steps = 0
         self.n_closed = 0
         """The episodes in this batch that are over."""
-        self._cap = handle.episode_cap(player.max_episode_steps)
+        self.waited = 0
+        """The steps of each env that `advance_to_episode` has taken since one finished."""
+        self._cap = player.max_episode_steps or sys.maxsize
+        self._scores = Scoreboard(handle)
         self._seed = seed
         self._held: list[Rollout] = []
         self._bookmark: Bookmark | None = None
@@ -83,6 +90,28 @@ class Collector(ABC):
     def _abandon_episodes(self) -> int:
         """Make the next step start afresh. Returns how many episodes were under way."""
 
+    def advance_to_episode(self, max_ticks: int) -> None:
+        """`advance`, for a caller that would wait for ever on an env that never ends."""
+        episodes, ticks = self.num_episodes, self.n_ticks
+        self.advance(max_ticks)
+        self.waited = self.waited + self.n_ticks - ticks if self.num_episodes == episodes else 0
+        if self.waited >= LONGEST_WAIT and not self._has_limit():
+            self.waited = 0
+            raise ValueError(
+                f"No episode has ended in {LONGEST_WAIT:,} steps, and this needs whole episodes. "
+                "If the env can go on for ever, give the agent max_episode_steps=N to end them "
+                "there. If its episodes are simply that long, give an N above their length."
+            )
+
+    def _has_limit(self) -> bool:
+        spec = self.handle.spec
+        return bool(self.player.max_episode_steps or (spec and spec.max_episode_steps))
+
+    def _report(self, env: int, score: Score | None) -> None:
+        if score is not None:
+            self.num_episodes += 1
+            self.finished.append(Finished(*score, self.num_timesteps, env))
+
     def take(self) -> Rollout:
         """Hand over the batch and start the next."""
         rollout = Rollout.join(self._held + self._gathered(cut=False))
@@ -101,17 +130,22 @@ class Collector(ABC):
         self._clear()
         self.n_closed += self._abandon_episodes()
         self.planned.clear()
+        for env in list(self._scores.unfinished):
+            self._scores.forget(env)
 
     def pause(self) -> None:
         """Note where the env stands, before others get the chance to use it."""
         if self._seed is None and not self._random_states:
-            self._bookmark = Bookmark(self.handle.members)
+            self._bookmark = Bookmark(self.handle.env, self.handle.members)
 
     def resume(self) -> None:
         """Go on with the unfinished episodes if the env is untouched; if not, start new ones."""
-        if self._bookmark is not None and not self._bookmark.is_untouched():
+        if self._bookmark is None:
+            return
+        if not self._bookmark.is_untouched():
             self.cut()
             self._random_states = self._bookmark.random_states
+        self._bookmark.remove()
         self._bookmark = None
 
     def _reset(self, reset: Callable[[int | None], Any]) -> Any:
@@ -133,8 +167,10 @@ class Collector(ABC):
     def state(self) -> dict[str, Any]:
         """All that a later run needs to go on from here, with unfinished episodes cut."""
         states = self._random_states
-        if not states and self._seed is None:
-            states = (self._bookmark or Bookmark(self.handle.members)).random_states
+        if self._bookmark is not None:
+            states = self._bookmark.random_states
+        elif not states and self._seed is None:
+            states = list(map(random_state, self.handle.members))
         parts = self._held + self._gathered(cut=True)
         return {
             "batch": Rollout.join(parts).to_data() if parts else None,

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from pgagents.arrays import Array
-from pgagents.envs.reading import NO_MASK, find_mask, read_reward, require_count
+from pgagents.envs.reading import NO_MASK, find_mask, read_observation, read_reward, require_count
 from pgagents.envs.source import OLD_GYM_ADVICE
 from pgagents.errors import EnvDataError
 from pgagents.spaces import ActionCodec, ObservationCodec
@@ -26,6 +26,7 @@ class Member:
         masked: bool,
     ) -> None:
         self.env, self._actions, self._masked = env, actions, masked
+        self._observations = observations
         self._pack, self._decode = observations.pack, actions.decode
         self.last: tuple[Any, Any, Any] = (None, None, {})
         """The latest action, observation and info, as the env saw or gave them."""
@@ -48,12 +49,16 @@ class Member:
         except ValueError as error:  # from this line, or from the same in a wrapper
             _explain_old_gym(error, "(expected 5, got 4)")
             raise
+        if terminated:
+            observation, row = read_observation(self._observations, observation, True)
+        else:
+            row = self._pack(observation)
         self.last = action, observation, info
         if not (isinstance(reward, float) and isfinite(reward)):
             reward = read_reward(reward)
         is_over = bool(terminated or truncated)
         mask = self._mask(info, is_over) if self._masked else NOTHING
-        return self._pack(observation), mask, reward, bool(terminated), is_over
+        return row, mask, reward, bool(terminated), is_over
 
     def _mask(self, info: Any, is_final: bool) -> Array:
         found = find_mask(self.env, info)

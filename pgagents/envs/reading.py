@@ -8,8 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from pgagents.arrays import Array
 from pgagents.envs.source import OLD_GYM_ADVICE
 from pgagents.errors import EnvDataError
+from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import to_numpy
 
 NO_MASK = (
@@ -28,6 +30,16 @@ def read_reward(reward: Any) -> float:
     if not isfinite(reward):
         raise EnvDataError(f"The reward is {reward}; it must not be NaN or inf.")
     return float(reward)
+
+
+def read_observation(codec: ObservationCodec, value: Any, terminated: bool) -> tuple[Any, Array]:
+    """The observation and its row. None is used after a termination, so a bad one is replaced."""
+    try:
+        return value, codec.pack(value)
+    except EnvDataError:
+        if not terminated:
+            raise
+    return read_observation(codec, codec.observation(codec.example()), False)
 
 
 def find_mask(env: gym.Env[Any, Any], info: Mapping[str, Any]) -> Any:

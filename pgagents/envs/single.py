@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pgagents.arrays import Array
-from pgagents.envs.collector import Collector, Finished, Player
+from pgagents.envs.collector import Collector, Player
 from pgagents.envs.member import Member
 from pgagents.envs.reading import batch_of
 from pgagents.envs.rollout import Observed, Rollout
@@ -20,6 +20,7 @@ class SingleCollector(Collector):
         super().__init__(handle, player, seed)
         self._member = Member(handle.env, player.observations, player.actions, player.masked)
         self._now: Seen | None = None
+        self._next_start: tuple[Array, Array] | None = None
         self._time, self._return = 0, 0.0
         self._last_reward = 0.0
         self._clear()
@@ -30,15 +31,18 @@ class SingleCollector(Collector):
 
     @property
     def is_between_episodes(self) -> bool:
-        return self._now is None
+        return self._now is None and not self._scores.unfinished
 
     def advance(self, max_ticks: int) -> None:
         try:
             if self._now is None:
                 self._time, self._return = 0, 0.0
-                row, mask = self._reset(self._member.reset)
-                self._now = row, mask, self._blank_states()
+                row, mask = self._next_start or self._reset(self._member.reset)
+                self._now, self._next_start = (row, mask, self._blank_states()), None
             self._play(self._now, min(self._time + max_ticks, self._cap))
+            if self._scores.undecided:
+                self._time, self._next_start = 0, self._reset(self._member.reset)
+                self._report(0, self._scores.decide(0))
         except EnvDataError as error:
             raise self._locate(error, self._time + (self._now is not None)) from None
 
@@ -68,8 +72,8 @@ class SingleCollector(Collector):
                 self._ends.append((len(self._steps) - 1, row, mask, state, terminated, False))
                 self._now = None
                 self.n_closed += 1
-                self.num_episodes += 1
-                self.finished.append(Finished(self._return, time, self.num_timesteps, 0))
+                info = self._member.last[2]
+                self._report(0, self._scores.end(0, self._return, time, info, terminated))
 
     def last_step(self) -> dict[str, Any]:
         action, observation, info = self._member.last
@@ -78,7 +82,7 @@ class SingleCollector(Collector):
             "rewards": np.array([self._last_reward]),
             "dones": np.array([self._now is None]),
             "infos": [info],
-            "at_break": self._now is None,
+            "at_break": self.is_between_episodes,
             "new_obs": batch_of(self.handle.observation_space, [observation]),
         }
 
@@ -110,7 +114,7 @@ class SingleCollector(Collector):
 
     def _abandon_episodes(self) -> int:
         was_playing = self._now is not None and self._time > 0
-        self._now = None
+        self._now = self._next_start = None
         return int(was_playing)
 
 

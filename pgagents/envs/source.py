@@ -1,43 +1,42 @@
 """From the `env` argument to a live env, and the facts about it."""
 
-import weakref
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from pgagents.envs.layers import is_sb3_vec_env
+from pgagents.spaces.tree import leaves
 
 EnvSource = Any
 """An id, a `gymnasium.Env`, a function that makes one, a `VectorEnv`, or an SB3 `VecEnv`."""
 
 MAX_ENVS = 2**16
-DEFAULT_EPISODE_CAP = 10_000
+BOX2D_ADVICE = (
+    "This env needs Box2D, which comes with pgagents only where it has a wheel (Python 3.13 at "
+    "most, and not Linux on ARM). With a C++ compiler, build it: pip install swig, then "
+    'pip install "gymnasium[box2d]".'
+)
 OLD_GYM_ADVICE = (
     "Port it to Gymnasium (reset(seed=None, options=None) returns obs, info; step returns obs, "
     "reward, terminated, truncated, info), or wrap it with Shimmy's GymV21CompatibilityV0."
 )
 
 
-def is_sb3_vec_env(env: Any) -> bool:
-    return all(hasattr(type(env), name) for name in ("step_wait", "env_method"))
-
-
 class EnvHandle:
     """An env of any kind. It closes the env only if it made it."""
 
     def __init__(self, source: EnvSource, n_envs: int | None = None) -> None:
-        self.is_own = isinstance(source, str) or (callable(source) and not _is_env(source))
-        self.env: Any = _make(source, n_envs) if self.is_own else source
+        self._is_to_close = isinstance(source, str) or (callable(source) and not _is_env(source))
+        self.env: Any = _make(source, n_envs) if self._is_to_close else source
         if not _is_env(self.env):
             advice = OLD_GYM_ADVICE if hasattr(self.env, "step") else 'Try "CartPole-v1".'
             raise TypeError(
                 "env must be an id, a gymnasium.Env, a function that makes one, a Gymnasium "
                 f"VectorEnv or an SB3 VecEnv, not {self.env!r}. {advice}"
             )
-        self.close: Callable[[], object] = (
-            weakref.finalize(self, self.env.close) if self.is_own else lambda: None
-        )
         self.is_single = isinstance(self.env, gym.Env)
         self.num_envs: int = 1 if self.is_single else self.env.num_envs
         if n_envs not in (None, self.num_envs):
@@ -49,6 +48,11 @@ class EnvHandle:
         self.observation_space: gym.Space[Any] = getattr(self.env, prefix + "observation_space")
         self.action_space: gym.Space[Any] = getattr(self.env, prefix + "action_space")
         self.members = _members(self.env)
+        if len({id(member.unwrapped) for member in self.members}) < len(self.members):
+            raise ValueError(
+                "The same env object stands in several slots, which would step it for each other. "
+                "The env function must make a new env each time, which `lambda: env` does not."
+            )
         self.spec = self._find_spec()
 
     def _find_spec(self) -> EnvSpec | None:
@@ -60,14 +64,10 @@ class EnvHandle:
             return spec
         return getattr(self.env, "spec", None)
 
-    @property
-    def reward_threshold(self) -> float | None:
-        return None if self.spec is None else self.spec.reward_threshold
-
-    def episode_cap(self, max_episode_steps: int | None) -> int:
-        """The length at which an episode counts as truncated."""
-        own_limit = self.spec and self.spec.max_episode_steps
-        return max_episode_steps or max(own_limit or 0, DEFAULT_EPISODE_CAP)
+    def close(self) -> None:
+        if self._is_to_close:
+            self._is_to_close = False
+            self.env.close()
 
     def shares_state_with(self, other: "EnvHandle") -> bool:
         """Whether stepping one would disturb the other."""
@@ -77,12 +77,23 @@ class EnvHandle:
         return {id(env.unwrapped) for env in (self.env, *self.members)}
 
     def require_spaces(self, observation_space: Any, action_space: Any) -> None:
-        for role, mine, wanted in (
-            ("observation", self.observation_space, observation_space),
-            ("action", self.action_space, action_space),
-        ):
-            if mine != wanted:
-                raise ValueError(f"The env's {role} space is {mine}, but the agent's is {wanted}.")
+        _require_same("observation", self.observation_space, observation_space)
+        _require_same("action", self.action_space, action_space)
+
+
+def _require_same(role: str, found: Any, wanted: Any) -> None:
+    if found != wanted and (role == "action" or _form(found) != _form(wanted)):
+        raise ValueError(f"The env's {role} space is {found}, but the agent's is {wanted}.")
+
+
+def _form(space: Any) -> list[Any]:
+    """An observation space without what a policy never reads: a `Box`'s bounds and precision."""
+    return [
+        (leaf.path, leaf.space.shape, leaf.space.dtype == np.uint8)
+        if isinstance(leaf.space, gym.spaces.Box)
+        else leaf
+        for leaf in leaves(space, "observation")
+    ]
 
 
 def _is_env(value: Any) -> bool:
@@ -102,13 +113,26 @@ def _make(source: Any, n_envs: int | None) -> Any:
     if n_envs in (None, 1) or not isinstance(first, gym.Env):
         return first
     members = [first, *(make_one() for _ in range(n_envs - 1))]
-    if len({id(member.unwrapped) for member in members}) < len(members):
-        raise ValueError(f"With n_envs={n_envs}, the env function must make a new env each time.")
-    return SyncVectorEnv([lambda member=member: member for member in members])
+    space = first.observation_space
+    for member in members:
+        _require_same("observation", member.observation_space, space)
+    # Giving the spaces lets their bounds differ.
+    spaces = gym.vector.utils.batch_space(space, n_envs), space
+    return SyncVectorEnv([lambda x=member: x for member in members], observation_mode=spaces)
 
 
 def _make_by_id(env_id: str) -> gym.Env[Any, Any]:
     try:
-        return gym.make(env_id)
+        return make(env_id)
     except gym.error.Error as error:
         raise ValueError(f"Cannot make the env {env_id!r}: {error}") from error
+
+
+def make(env_id: str | EnvSpec, **kwargs: Any) -> gym.Env[Any, Any]:
+    """`gymnasium.make`, with advice that works where Box2D has no wheel."""
+    try:
+        return gym.make(env_id, **kwargs)
+    except gym.error.DependencyNotInstalled as error:
+        if "box2d" not in str(error).lower():
+            raise
+        raise gym.error.DependencyNotInstalled(BOX2D_ADVICE) from error

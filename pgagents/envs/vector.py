@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgagents.arrays import Array
-from pgagents.envs.collector import Collector, Finished, Player
+from pgagents.envs.collector import Collector, Player
 from pgagents.envs.rollout import Observed, Rollout
 from pgagents.envs.source import EnvHandle
 from pgagents.envs.steppers import Outcome, create_stepper
@@ -85,35 +85,51 @@ class VectorCollector(Collector):
             self.n_steps += n_counted
             self.num_timesteps += n_counted
         self._times = self._times + counts
-        self._returns += outcome.rewards * counts
+        self._returns += stepper.unscaled(outcome.rewards) * counts
         if self.player.state_size:
             self._states = next_states * counts[:, None]
         if ended.any():
             self._renew(tick, ended, capped)
+        if self._scores.undecided:
+            self._decide()
 
     def _renew(self, tick: Tick, ended: Array, capped: Array) -> None:
         envs = np.flatnonzero(tick.closes)
         totals, lengths = self._returns[envs].tolist(), self._times[envs].tolist()
         for total, length, env in zip(totals, lengths, envs.tolist(), strict=True):
-            self.finished.append(Finished(total, length, self.num_timesteps, env))
-        self.num_episodes += len(envs)
+            info, terminated = self._stepper.last_info(env), tick.outcome.terminated[env]
+            self._report(env, self._scores.end(env, total, length, info, terminated))
         renewed = self._stepper.restart(ended, capped)
+        is_done = renewed.copy()
+        for env in list(self._scores.unfinished):
+            if ended[env]:
+                is_done[env] = False
+            elif renewed[env]:
+                self._scores.forget(env)
         tick.closes[:] = renewed & tick.counts
         self.n_closed += int(np.count_nonzero(tick.closes))
         self._times[renewed], self._returns[renewed], self._states[renewed] = 0, 0.0, 0.0
         if self.player.in_rounds:
-            self._playing = self._playing & ~renewed
+            self._playing = self._playing & ~is_done
+
+    def _decide(self) -> None:
+        for env in list(self._scores.undecided):
+            if not self._stepper.resetting[env]:
+                self._report(env, self._scores.decide(env))
+                if self.player.in_rounds and env not in self._scores.unfinished:
+                    self._playing[env] = False
 
     def last_step(self) -> dict[str, Any]:
         actions, observations, infos = self._stepper.last_step()
         tick = self._last_tick
+        is_episode_over = not set(np.flatnonzero(tick.closes)) <= self._scores.unfinished.keys()
         return {
             "actions": actions,
             "rewards": tick.outcome.rewards * tick.counts,
             "dones": tick.closes.copy(),
             "infos": [info if real else {} for info, real in zip(infos, tick.counts, strict=True)],
             "new_obs": observations,
-            "at_break": self.is_between_episodes if self.player.in_rounds else tick.closes.any(),
+            "at_break": self.is_between_episodes if self.player.in_rounds else is_episode_over,
         }
 
     def _gathered(self, cut: bool) -> list[Rollout]:

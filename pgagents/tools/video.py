@@ -10,7 +10,8 @@ import gymnasium as gym
 
 from pgagents import checks
 from pgagents.envs import EnvHandle, EnvSource
-from pgagents.envs.recipe import describe_env
+from pgagents.envs.recipe import UnknownEnvError
+from pgagents.envs.source import make
 from pgagents.evaluation import evaluate_policy
 from pgagents.tools.video_files import open_video
 
@@ -74,18 +75,17 @@ def _own_env(agent: "BaseAgent[Any]", render_mode: str) -> EnvSource:
     own = agent.env
     if isinstance(own, gym.Env) and own.render_mode == render_mode:
         return own
-    recipe = None if own is None else describe_env(EnvHandle(own))
-    if recipe is None:
-        raise ValueError(
-            "The agent's env is wrapped, remote or not registered, so it cannot be made again "
-            f'for rendering. Pass one, made with render_mode="{render_mode}", as env.'
-        )
-    limit = recipe["max_episode_steps"]
-    return _maker(recipe["id"], render_mode, max_episode_steps=limit, **recipe["kwargs"])
+    try:
+        recipe = agent.env_recipe()
+        recipe.make().close()  # which checks that it is the same env
+    except UnknownEnvError as error:
+        advice = f'Pass one, made with render_mode="{render_mode}", as env.'
+        raise ValueError(f"{error.fact} {advice}") from None
+    return _maker(recipe.id, render_mode, **recipe.arguments)
 
 
 def _maker(env_id: str, render_mode: str, **kwargs: Any) -> Callable[[], gym.Env[Any, Any]]:
-    return lambda: gym.make(env_id, render_mode=render_mode, **kwargs)
+    return lambda: make(env_id, render_mode=render_mode, **kwargs)
 
 
 class _Filmed(gym.Wrapper[Any, Any, Any, Any]):

@@ -79,3 +79,9 @@ def test_a_failure_midway_leaves_the_earlier_file(name):
     with pytest.raises(ValueError, match="must return a uint8 array"):
         record_video(masked_agent(), name, Blank("rgb_array"))
     assert [path.read_text() for path in Path().iterdir()] == ["earlier"]
+
+
+def test_an_env_that_was_changed_after_make_is_not_swapped_for_the_usual_one(cartpole_agent):
+    cartpole_agent.env.unwrapped.gravity = 20
+    with pytest.raises(ValueError, match=r"another gravity.*render_mode"):
+        record_video(cartpole_agent, "pole.gif")

@@ -3,7 +3,8 @@
 from gymnasium.vector import SyncVectorEnv
 
 from pgagents.envs.collector import Player
-from pgagents.envs.source import EnvHandle, is_sb3_vec_env
+from pgagents.envs.layers import is_sb3_vec_env
+from pgagents.envs.source import EnvHandle
 from pgagents.envs.steppers.autoreset import GymnasiumStepper
 from pgagents.envs.steppers.base import Outcome, Stepper
 from pgagents.envs.steppers.members import MemberStepper

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pgagents.arrays import Array
 from pgagents.envs.collector import Player
 from pgagents.envs.source import EnvHandle
@@ -33,6 +35,8 @@ class Stepper(ABC):
         self.size = handle.num_envs
         self.suspect = 0
         """The env whose data is being read, for error messages."""
+        self.resetting = np.zeros(self.size, bool)
+        """The envs whose next step only resets them."""
 
     @abstractmethod
     def reset(self, seed: int | None) -> None:
@@ -49,3 +53,11 @@ class Stepper(ABC):
     @abstractmethod
     def last_step(self) -> tuple[Any, Any, list[dict[str, Any]]]:
         """The latest actions, observations and infos."""
+
+    @abstractmethod
+    def last_info(self, env: int) -> dict[str, Any]:
+        """The info of one env's latest step, and not that of a reset in the same step."""
+
+    def unscaled(self, rewards: Array) -> Array:
+        """The latest rewards as the envs paid them, where a wrapper still knows that."""
+        return rewards

@@ -58,3 +58,7 @@ class MemberStepper(Stepper):
             batch_of(self.handle.observation_space, observations),
             list(infos),
         )
+
+    def last_info(self, env: int) -> dict[str, Any]:
+        info: dict[str, Any] = self._members[env].last[2]
+        return info

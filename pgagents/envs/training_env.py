@@ -1,0 +1,77 @@
+"""The env that an agent trains in, or for a loaded agent what is known of it."""
+
+import warnings
+from typing import Any
+
+import gymnasium as gym
+from typing_extensions import Self
+
+from pgagents import checks
+from pgagents.envs.normalizers import Normalizers, Statistics
+from pgagents.envs.recipe import Recipe, RecipeWriter, UnknownEnvError
+from pgagents.envs.source import MAX_ENVS, EnvHandle
+
+
+class TrainingEnv:
+    """Without a handle, it makes the env from the recipe once something needs it."""
+
+    def __init__(
+        self,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        recipe: Recipe | None = None,
+        statistics: Statistics | None = None,
+        n_envs: int | None = None,
+    ) -> None:
+        self.observation_space, self.action_space = observation_space, action_space
+        self._recipe, self._statistics, self._n_envs = recipe, statistics or {}, n_envs
+        self._handle: EnvHandle | None = None
+
+    @classmethod
+    def of(cls, handle: EnvHandle) -> Self:
+        env = cls(handle.observation_space, handle.action_space)
+        env.attach(handle)
+        return env
+
+    def attach(self, handle: EnvHandle) -> None:
+        """Train in this env, with the statistics of the earlier one."""
+        handle.require_spaces(self.observation_space, self.action_space)
+        self._normalizers = Normalizers(handle.env)
+        self._normalizers.write(self._statistics)
+        self._handle, self._writer = handle, RecipeWriter(handle)
+
+    def handle(self) -> EnvHandle:
+        if self._handle is None:
+            recipe = self.require_recipe()
+            n_envs = checks.whole("n_envs", self._n_envs or recipe.n_envs, 1, MAX_ENVS)
+            self.attach(EnvHandle(recipe.make, n_envs))
+        assert self._handle is not None
+        return self._handle
+
+    def recipe(self) -> Recipe | None:
+        return self._recipe if self._handle is None else self._writer.write()
+
+    def require_recipe(self) -> Recipe:
+        if (recipe := self.recipe()) is None:
+            raise UnknownEnvError("it did not come from gymnasium.make, or ran in other processes")
+        return recipe
+
+    def statistics(self) -> Statistics:
+        """Those of its normalising wrappers."""
+        if self._handle is not None:
+            try:
+                self._statistics = self._normalizers.read()
+            except Exception as error:  # its processes have ended, which must not prevent a save
+                warnings.warn(
+                    f"The env cannot be asked for its statistics ({error!r:.200}), so those from "
+                    "the last finished learn() call or save are used.",
+                    stacklevel=1,
+                )
+        return self._statistics
+
+    def shares_state_with(self, other: EnvHandle) -> bool:
+        return self._handle is not None and self._handle.shares_state_with(other)
+
+    def close(self) -> None:
+        if self._handle is not None:
+            self._handle.close()
