@@ -90,6 +90,11 @@ def _add_playing(parser: ArgumentParser, episodes: int) -> None:
     parser.add_argument("--env", help=f"{ENV_HELP} (default: the agent's own)")
     _add_pairs(parser, "--env-set", "an argument of the env given with --env")
     parser.add_argument(
+        "--fresh-env",
+        action="store_true",
+        help="make --env as it is registered, without the arguments that it had in training",
+    )
+    parser.add_argument(
         "--episodes", type=count, default=episodes, metavar="N", help=f"default: {episodes}"
     )
     parser.add_argument("--stochastic", action="store_true", help="draw the actions at random")

@@ -1,17 +1,22 @@
 """The three files of a run: the agent, its episodes and its settings."""
 
-import csv
-import io
+import ast
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from pgagents.episode import CSV_COLUMNS, Episode
-from pgagents.files.atomic import replacing
+from filelock import FileLock, Timeout
+
+from pgagents.episode import CSV_COLUMNS, Episode, csv_line
+from pgagents.files.atomic import replace_together
+
+LITERAL = "$python"
 
 
 @dataclass
@@ -27,6 +32,10 @@ class Settings:
     stop_at_timestep: int | None = None
     stop_at_return: float | None = None
     reward_threshold: float | None = None
+    run_id: str | None = None
+
+    def belong_to(self, run_id: str) -> bool:
+        return self.run_id in (None, run_id)
 
 
 def default_folder(env_id: str, prefix: str = "") -> Path:
@@ -45,40 +54,71 @@ class RunFolder:
     def holds_a_run(self) -> bool:
         return any(file.exists() for file in self._files)
 
-    def snapshot(self) -> dict[Path, bytes]:
-        return {file: file.read_bytes() for file in self._files if file.exists()}
-
-    def restore(self, snapshot: dict[Path, bytes]) -> None:
-        for path in self._files:
-            if path in snapshot:
-                with replacing(path) as file:
-                    file.write(snapshot[path])
-            else:
-                path.unlink(missing_ok=True)
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes from training here. The lock ends with its process at the latest."""
+        missing = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FileExistsError(
+                f"Another process is training in {self.path}. Wait for it, or add --out FOLDER."
+            ) from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it on release instead
+                os.unlink(lock.lock_file)
+            lock.release()
+            with suppress(OSError):  # they hold a run
+                for folder in missing:
+                    folder.rmdir()
 
     def read_settings(self) -> Settings:
         try:
-            return Settings(**json.loads(self.settings.read_bytes()))
-        except (ValueError, TypeError) as error:
+            return Settings(**json.loads(self.settings.read_bytes(), object_hook=_from_json))
+        except (ValueError, TypeError, SyntaxError) as error:
             raise ValueError(f"Cannot read {self.settings}: {error}.") from None
 
-    def write_settings(self, settings: Settings) -> None:
-        text = json.dumps(asdict(settings), indent=2) + "\n"
-        with replacing(self.settings) as file:
-            file.write(text.encode())
+    def write(
+        self, model: bytes, history: Sequence[Episode], settings: Settings, keeps_log: bool
+    ) -> Path | None:
+        """Replace all three files, or none.
 
-    def match_episodes(self, history: Sequence[Episode]) -> Path | None:
-        """Make the CSV equal the saved agent's history, which it outruns after a crash.
-
-        A CSV that differs is kept under another name, which is returned.
+        After a crash the CSV has outrun the agent. With `keeps_log`, one that is not the start of
+        this history is kept under another name, which is returned.
         """
-        text = io.StringIO()
+        data = asdict(settings)
+        for key in ("env_kwargs", "options"):
+            data[key] = {name: _to_json(value) for name, value in data[key].items()}
         rows = [(number, *episode) for number, episode in enumerate(history, 1)]
-        csv.writer(text, lineterminator="\n").writerows([CSV_COLUMNS, *rows])
-        wanted, backup = text.getvalue().encode(), None
-        if self.episodes.exists() and self.episodes.read_bytes() != wanted:
+        log = b"".join(map(csv_line, [CSV_COLUMNS, *rows]))
+        text = json.dumps(data, indent=2) + "\n"
+        contents, backup = (
+            {self.model: model, self.episodes: log, self.settings: text.encode()},
+            None,
+        )
+        if (
+            keeps_log
+            and self.episodes.exists()
+            and not log.startswith(old := self.episodes.read_bytes())
+        ):
             names = (self.path / f"episodes.{number}.csv" for number in count(1))
-            backup = self.episodes.rename(next(name for name in names if not name.exists()))
-        with replacing(self.episodes) as file:
-            file.write(wanted)
+            backup = next(name for name in names if not name.exists())
+            contents[backup] = old
+        replace_together(contents)
         return backup
+
+
+def _to_json(value: Any) -> Any:
+    """JSON would turn a tuple into a list and a key into text, which can make another env."""
+    with suppress(TypeError):
+        if json.loads(json.dumps(value)) == value:
+            return value
+    return {LITERAL: repr(value)}
+
+
+def _from_json(value: dict[str, Any]) -> Any:
+    return ast.literal_eval(value[LITERAL]) if LITERAL in value else value

@@ -1,47 +1,63 @@
 """`pgagents train`."""
 
 import shlex
-import signal
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from time import monotonic
+from contextlib import closing
 from typing import Any
 
 from pgagents import BaseAgent, checks
 from pgagents.agents.budget import DEFAULT_TIMESTEPS
-from pgagents.callbacks import BaseCallback, CSVLogger, StopTrainingOnRewardThreshold
+from pgagents.callbacks import BaseCallback, StopTrainingOnRewardThreshold
+from pgagents.cli.interruptions import Interruptions
+from pgagents.cli.recorder import Recorder
 from pgagents.cli.run_folder import RunFolder, Settings, default_folder
 from pgagents.cli.values import agent_options, env_maker, read_pairs
 from pgagents.episode import WINDOW, has_reached, recent_mean
 from pgagents.tools.agent_names import DEFAULT_AGENT, DEFAULT_POLICY, find_agent, full_agent_name
 
-AUTOSAVE_SECONDS = 60
-
 
 def run(args: Namespace) -> None:
     folder = RunFolder(args.out or default_folder(args.env))
-    agent, settings = (_resume if args.resume else _start)(args, folder)
-    with closing(agent):
-        _set_goals(args, agent, settings)
-        episodes = _left(settings.stop_at_episode, agent.num_episodes)
-        timesteps = _left(settings.stop_at_timestep, agent.num_timesteps)
-        if 0 in (episodes, timesteps):
-            print(f"{folder.path} has used its budget. Add --episodes or --timesteps for more.")
-            return
-        callbacks = [_Recorder(folder, settings, args.overwrite), CSVLogger(folder.episodes)]
-        if settings.stop_at_return is not None:
-            callbacks.append(StopTrainingOnRewardThreshold(settings.stop_at_return))
+    with folder.locked():
+        agent, settings = (_resume if args.resume else _start)(args, folder)
+        with closing(agent):
+            _set_goals(args, agent, settings)
+            _train(args, agent, settings, folder)
+
+
+def _train(args: Namespace, agent: BaseAgent[Any], settings: Settings, folder: RunFolder) -> None:
+    episodes = _left(settings.stop_at_episode, agent.num_episodes)
+    timesteps = _left(settings.stop_at_timestep, agent.num_timesteps)
+    if 0 in (episodes, timesteps):
+        print(f"{folder.path} has used its budget. Add --episodes or --timesteps for more.")
+        return
+    recorder = Recorder(folder, settings, args.overwrite)
+    callbacks: list[BaseCallback] = [recorder]
+    if settings.stop_at_return is not None:
+        callbacks.append(StopTrainingOnRewardThreshold(settings.stop_at_return))
+    with Interruptions() as interruptions:
+        was_interrupted = False
         try:
-            with _handling(signal.default_int_handler, signal.SIGTERM):
+            try:
                 agent.learn(episodes, total_timesteps=timesteps, callback=callbacks)
+            finally:
+                interruptions.are_allowed = False
         except KeyboardInterrupt:
-            print(f"Interrupted. {_progress(agent, settings)}")
-            command = ["pgagents", "train", args.env, "--resume"]
-            command += ["--out", str(args.out)] if args.out else []
-            print(f"Saved in {folder.path}. To go on: {shlex.join(command)}")
-            raise
-        print(f"{_progress(agent, settings)}\nSaved in {folder.path}")
+            was_interrupted = True
+        finally:
+            interruptions.are_allowed = False  # again, as the first may have been interrupted
+            is_saved = recorder.finish()
+    print("Interrupted. " * was_interrupted + _progress(agent, settings))
+    if not is_saved:
+        print(f"No step was taken, so {folder.path} is as it was.")
+    elif was_interrupted:
+        command = ["pgagents", "train", args.env, "--resume"]
+        command += ["--out", str(args.out)] if args.out else []
+        print(f"Saved in {folder.path}. To go on: {shlex.join(command)}")
+    else:
+        print(f"Saved in {folder.path}")
+    if was_interrupted:
+        raise KeyboardInterrupt
 
 
 def _start(args: Namespace, folder: RunFolder) -> tuple[BaseAgent[Any], Settings]:
@@ -77,7 +93,14 @@ def _resume(args: Namespace, folder: RunFolder) -> tuple[BaseAgent[Any], Setting
     settings.options |= options
     env = env_maker(args.env, settings.env_kwargs)
     changes = agent_options(settings.options)
-    return BaseAgent.load(folder.model, env, custom_objects=changes), settings
+    agent: BaseAgent[Any] = BaseAgent.load(folder.model, env, custom_objects=changes)
+    if not settings.belong_to(agent.run_id):
+        agent.close()
+        raise ValueError(
+            f"{folder.settings} belongs to another run than {folder.model.name}. If that is what "
+            'you want, delete its "run_id" line.'
+        )
+    return agent, settings
 
 
 def _given_options(args: Namespace) -> dict[str, Any]:
@@ -116,43 +139,3 @@ def _progress(agent: BaseAgent[Any], settings: Settings) -> str:
             text += f" ({'solved' if is_solved else 'not solved'}: the threshold is {threshold:g})"
         text += "."
     return text
-
-
-class _Recorder(BaseCallback):
-    """Keeps the run folder current. If not one step succeeds, it puts back what was there."""
-
-    def __init__(self, folder: RunFolder, settings: Settings, overwrite: bool) -> None:
-        self._folder, self._settings, self._overwrite = folder, settings, overwrite
-
-    def _on_training_start(self) -> None:
-        self._before, self._first_step = self._folder.snapshot(), self.num_timesteps
-        if self._overwrite:
-            self._folder.episodes.unlink(missing_ok=True)
-        self._folder.write_settings(self._settings)
-        if backup := self._folder.match_episodes(self.model.history):
-            print(f"{self._folder.episodes} differed from the saved agent; kept as {backup.name}.")
-        self._save()
-
-    def _on_rollout_start(self) -> None:
-        if monotonic() - self._saved_at > AUTOSAVE_SECONDS:
-            self._save()
-
-    def _on_training_end(self) -> None:
-        with _handling(signal.SIG_IGN, signal.SIGINT):  # a second Ctrl-C must not cost the run
-            if self.num_timesteps > self._first_step:
-                self._save()
-            else:
-                self._folder.restore(self._before)
-
-    def _save(self) -> None:
-        self.model.save(self._folder.model)
-        self._saved_at = monotonic()
-
-
-@contextmanager
-def _handling(handler: Any, number: signal.Signals) -> Iterator[None]:
-    before = signal.signal(number, handler)
-    try:
-        yield
-    finally:
-        signal.signal(number, before)

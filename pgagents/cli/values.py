@@ -5,12 +5,13 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any
 
-import gymnasium as gym
 import torch
 
 from pgagents import checks
+from pgagents.envs.source import make
 from pgagents.tools.portable_env import EnvMaker
 
 CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
@@ -51,7 +52,16 @@ def agent_options(values: Mapping[str, Any]) -> dict[str, Any]:
     return options | {"policy_kwargs": kwargs} if kwargs else options
 
 
+def import_env_id(text: str) -> str:
+    """The id in `ID` or `MODULE:ID`, once that module is imported."""
+    module, _, env_id = text.rpartition(":")
+    if module:
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())  # an installed command does not look here by itself
+        import_module(module)
+    return env_id
+
+
 def env_maker(env_id: str, kwargs: Mapping[str, Any]) -> EnvMaker:
-    if ":" in env_id and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # an installed command does not look here by itself
-    return partial(gym.make, env_id, **kwargs)
+    import_env_id(env_id)
+    return partial(make, env_id, **kwargs)

@@ -3,8 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -20,8 +20,21 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             if path.exists():
                 shutil.copymode(path, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            _to_disk(file)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def replace_together(contents: Mapping[Path, bytes]) -> None:
+    """Replace several files, but none before all are on disk."""
+    with ExitStack() as stack:
+        for path, data in contents.items():
+            file = stack.enter_context(replacing(path))
+            file.write(data)
+            _to_disk(file)
+
+
+def _to_disk(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())

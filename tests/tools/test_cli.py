@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -10,11 +11,13 @@ import pytest
 import torch
 
 from pgagents import BaseAgent, Reinforce
-from pgagents.cli import main, train
+from pgagents.cli import main
 from pgagents.tools.curves import read_curve
+from tests.full_disk import files_limited_to
 from tests.tools.envs import Mishap, OneLegalAction
 
 RUN = Path("runs/CartPole-v1")
+SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
 
 @pytest.fixture
@@ -93,7 +96,17 @@ def test_a_resumed_run_equals_an_unbroken_one(pgagents, agent):
     assert len(list(RUN.iterdir())) == 3
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.fixture
+def unhandled_signals():
+    """One that `train` does not take fails the test, where it would end the whole test run."""
+    before = [signal.signal(x, lambda *_: pytest.fail("unhandled signal")) for x in SIGNALS[1:]]
+    yield
+    for number, handler in zip(SIGNALS[1:], before, strict=True):
+        signal.signal(number, handler)
+
+
+@pytest.mark.usefixtures("unhandled_signals")
+@pytest.mark.parametrize("number", SIGNALS)
 def test_an_interrupted_run_is_saved_and_the_printed_command_finishes_it(
     pgagents, register, number
 ):
@@ -111,7 +124,7 @@ def test_the_run_is_saved_as_it_goes_and_when_the_env_fails(pgagents, register, 
     def fail():
         raise RuntimeError(f"on disk: {saved('out').num_timesteps}")
 
-    monkeypatch.setattr(train, "AUTOSAVE_SECONDS", -1)
+    monkeypatch.setattr("pgagents.cli.recorder.AUTOSAVE_SECONDS", -1)
     register("Bumpy-v0", lambda: Mishap(fail, 250))
     said = pgagents("train Bumpy-v0 --set n_steps=100 --out out", code=1)
     assert "RuntimeError: on disk: 200" in said and saved("out").num_timesteps == 249
@@ -236,3 +249,128 @@ def test_plot_takes_the_name_that_save_was_given(pgagents):
     Reinforce("MlpPolicy", "CartPole-v1", seed=0).learn(3).save("agent")
     pgagents("plot agent")
     assert Path("curve.png").stat().st_size
+
+
+@pytest.mark.usefixtures("unhandled_signals")
+@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize("is_interrupted", [True, False])
+def test_a_signal_during_the_last_save_does_not_stop_it(
+    pgagents, register, monkeypatch, number, is_interrupted
+):
+    def signal_and_sync(file, sync=os.fsync):
+        signal.raise_signal(number)
+        sync(file)
+
+    def near_the_end():
+        monkeypatch.setattr(os, "fsync", signal_and_sync)
+        if is_interrupted:
+            signal.raise_signal(signal.SIGTERM)
+
+    register("Bumpy-v0", lambda: Mishap(near_the_end, 300))
+    said = pgagents("train Bumpy-v0 --timesteps 310 --out r", code=130 * is_interrupted)
+    assert "Saved in r" in said
+    assert saved("r").num_timesteps == (299 if is_interrupted else 310)
+
+
+@pytest.mark.usefixtures("unhandled_signals")
+def test_a_hangup_under_nohup_stays_ignored(pgagents, register):
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    register("Bumpy-v0", lambda: Mishap(lambda: signal.raise_signal(signal.SIGHUP), 5))
+    pgagents("train Bumpy-v0 --timesteps 9 --out r")
+    assert saved("r").num_timesteps == 9
+
+
+def test_saved_is_said_only_if_it_is_true(pgagents, register, monkeypatch):
+    def fail(_):
+        raise OSError("No space left")
+
+    register("Early-v0", lambda: Mishap(lambda: signal.raise_signal(signal.SIGINT), 1))
+    assert "Saved" not in pgagents("train Early-v0 --out r", code=130)
+    assert not Path("r").exists()
+    register("Late-v0", lambda: Mishap(lambda: monkeypatch.setattr(os, "fsync", fail), 5))
+    assert "Saved" not in pgagents("train Late-v0 --timesteps 9 --out r", code=1)
+
+
+@pytest.mark.parametrize("flag", ["--resume", "--overwrite"])
+def test_a_second_process_in_the_folder_is_refused(pgagents, register, flag):
+    def start_another():
+        command = f"train CartPole-v1 --episodes 1 --out r {flag}".split()
+        others.append(subprocess.run([sys.executable, "-m", "pgagents", *command], stderr=-1))
+
+    others = []
+    register("Bumpy-v0", lambda: Mishap(start_another, 5))
+    pgagents("train Bumpy-v0 --timesteps 9 --out r")
+    assert b"Another process is training in r" in others[0].stderr
+    pgagents("train CartPole-v1 --episodes 1 --out r --overwrite")
+
+
+@pytest.mark.parametrize("flag", ["--resume", "--overwrite"])
+def test_a_full_disk_leaves_the_earlier_run_whole(pgagents, flag):
+    pgagents("train CartPole-v1 --episodes 3")
+    before = contents()
+    with files_limited_to(2000):  # enough for the settings and the log, but not for the model
+        said = pgagents(f"train CartPole-v1 --episodes 2 --set gamma=0.5 {flag}", code=1)
+    assert "too large" in said and "Saved" not in said
+    assert contents() == before
+
+
+def test_settings_beside_the_model_of_another_run_are_refused(pgagents):
+    pgagents("train CartPole-v1 --episodes 1")
+    Reinforce("MlpPolicy", "CartPole-v1").save(RUN / "model")
+    assert "another run" in pgagents("train CartPole-v1 --resume --episodes 1", code=1)
+
+
+SHOP = """
+import gymnasium as gym
+from tests.toy_envs import Countdown
+
+made = []
+
+class Shop(Countdown):
+    metadata = {"render_modes": ["human"]}
+
+    def __init__(self, demand=1, stock=None, render_mode=None):
+        super().__init__(length=5)
+        self.demand, self.render_mode = demand, render_mode
+        made.append(stock)
+
+    def reward(self, action):
+        return float(self.demand)
+
+gym.register("Shop-v0", Shop, disable_env_checker=True)
+gym.register("Wrapped-v0", lambda **kwargs: gym.Wrapper(Shop(**kwargs)), disable_env_checker=True)
+"""
+
+
+@pytest.fixture
+def my_envs(register, monkeypatch):
+    Path("my_envs.py").write_text(SHOP)
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield __import__("my_envs")
+    del sys.modules["my_envs"]
+
+
+@pytest.mark.parametrize("name", ["my_envs:Shop-v0", "my_envs:Wrapped-v0"])
+def test_naming_the_env_again_keeps_its_arguments(pgagents, my_envs, name):
+    sets = "--env-set demand=200 --env-set max_episode_steps=2 --env-set 'stock={1:(2,3)}'"
+    pgagents(f"train {name} {sets} --episodes 1 --out r")
+    pgagents(f"train {name} --resume --episodes 1 --out r")
+    assert [episode.reward for episode in saved("r").history] == [400, 400]
+    for run in ("r", "r/model.zip"):
+        assert ": 400 +/- 0" in pgagents(f"evaluate {run} --env {name}")
+    assert "return 400" in pgagents(f"play r --env {name.split(':')[1]}")
+    assert ": 6 +/- 0" in pgagents(f"evaluate r --env {name} --env-set demand=3")
+    assert my_envs.made == [{1: (2, 3)}] * len(my_envs.made)
+    assert ": 5 +/- 0" in pgagents(f"evaluate r --env {name} --fresh-env")
+
+
+def test_a_lone_file_gives_the_trained_env_or_an_error(pgagents, my_envs):
+    env = gym.make("Shop-v0", demand=200, max_episode_steps=2)
+    agent = Reinforce("MlpPolicy", env)
+    agent.save("plain")
+    assert ": 400 +/- 0" in pgagents("evaluate plain --env my_envs:Shop-v0")
+    env.unwrapped.demand = 7
+    agent.save("changed")
+    for named in ("", "--env my_envs:Shop-v0"):
+        assert "another demand" in pgagents(f"evaluate changed {named}", code=1)
+    assert ": 35 +/- 0" in pgagents("evaluate changed --env Shop-v0 --fresh-env --env-set demand=7")
