@@ -163,6 +163,25 @@ def test_an_edit_anywhere_in_a_scripts_code_changes_the_fingerprint(source):
     assert digest(1) == digest(1) != digest(2)
 
 
+@pytest.mark.parametrize("form", ["id", "class", "lambda"])
+@pytest.mark.parametrize("edited", ["shop", "prices"])
+def test_an_edit_in_an_imported_module_changes_the_fingerprint(form, edited, monkeypatch, request):
+    Path("shop.py").write_text("from prices import PRICE\nclass Shop: pass\n")
+    Path("prices.py").write_text("PRICE = 1\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setitem(
+        gym.registry, "Shop-v0", gym.envs.registration.EnvSpec("Shop-v0", "shop:Shop")
+    )
+    shop = __import__("shop")
+    request.addfinalizer(lambda: [sys.modules.pop(name) for name in ("shop", "prices")])
+    env = {"id": "Shop-v0", "class": shop.Shop, "lambda": lambda: gym.make("Shop-v0")}[form]
+    before = fingerprint(env)
+    assert fingerprint(env) == before
+    with Path(f"{edited}.py").open("a") as file:
+        file.write("PRICE = 2\n")
+    assert fingerprint(env) != before
+
+
 def test_changed_code_or_data_changes_the_fingerprint():
     def schedule(rate):
         return lambda left: rate * left
