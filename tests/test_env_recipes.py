@@ -128,3 +128,11 @@ def test_each_of_gymnasiums_envs_is_made_again(name):
     env = gym.make(name, max_episode_steps=5)
     agent = ALGORITHMS["Reinforce"](env, "LinearPolicy").learn(total_timesteps=7)
     assert deepcopy(agent).env.spec == env.spec
+
+
+def test_edited_physics(tmp_path):
+    pytest.importorskip("mujoco")
+    env = gym.make("InvertedPendulum-v5")
+    assert deepcopy(make_ppo(env).learn(2)).env is not None
+    env.unwrapped.model.body_mass[1] *= 2
+    assert_refused(make_ppo(env).learn(2), "another model", tmp_path)

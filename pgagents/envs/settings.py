@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import cache
+from operator import attrgetter
 from types import CodeType, SimpleNamespace
 from typing import Any
 
@@ -16,6 +17,10 @@ from pgagents.envs.bookmark import own_attributes
 
 PLAYING = ("reset", "step", "render", "close", "action_masks")
 ABOUT_RENDERING = {"render_mode", "metadata", "spec", "_ezpickle_args", "_ezpickle_kwargs"}
+PHYSICS = (
+    *("opt.gravity", "opt.timestep", "opt.wind", "opt.viscosity", "body_mass", "geom_size"),
+    *("geom_friction", "dof_damping", "jnt_stiffness", "jnt_range", "actuator_gear"),
+)
 MOST_ITEMS, MOST_NUMBERS, DEEPEST = 1000, 1_000_000, 5  # of more, an even sample is taken
 
 
@@ -88,7 +93,9 @@ def _outline(value: Any, depth: int) -> Any:
         return os.path.basename(value) if os.path.isabs(value) else os.fspath(value)
     if hasattr(type(value), "__array__"):
         return _outline_array(value, depth)
-    if isinstance(value, set | frozenset):
+    if type(value).__name__ == "MjModel":  # MuJoCo's, which is no plain data but often edited
+        value = attrgetter(*PHYSICS)(value)
+    elif isinstance(value, set | frozenset):
         value = sorted(value, key=str)
     elif isinstance(value, SimpleNamespace) or (is_dataclass(value) and hasattr(value, "__dict__")):
         value = vars(value)
