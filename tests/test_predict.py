@@ -140,3 +140,15 @@ def test_a_recurrent_state_is_carried_and_cleared():
         agent.predict(observations, state=first, episode_start=[True] * 3)
     with pytest.raises(TypeError, match="deterministic"):
         agent.predict(observations, first)
+
+
+def test_a_loop_that_drops_the_recurrent_state_is_told_so(recwarn):
+    agent, state = VARIANTS["recurrent"]("CartPole-v1"), None
+    for _ in range(9):
+        _, state = agent.predict(np.zeros(4), state=state)
+    for _ in range(9):
+        agent.predict(np.zeros(4), episode_start=True)
+    assert not recwarn
+    for _ in range(9):
+        agent.predict(np.zeros(4))
+    assert ["state=state" in str(warning.message) for warning in recwarn] == [True]

@@ -1,5 +1,6 @@
 """The trained policy as users call it: on observations in any form, one or many."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from pgagents.spaces.distributions import Categorical
 LstmState = tuple[Array, Array]
 """(h, c), each of shape (1, number of envs, hidden size), as in sb3-contrib."""
 
+SUSPICIOUS_CALLS = 5
 _UNUSED = np.zeros(0, np.float32)
 
 
@@ -28,6 +30,7 @@ class Predictor:
         self._policy, self._network, self._needs_masks = policy, network, needs_masks
         self._pack, self._codec = policy.observation_codec.pack_any, policy.action_codec
         self._state_size = policy.state_size
+        self._calls_without_state = 0
         self.sampler = Sampler(policy, network, rng)
 
     def read(
@@ -76,6 +79,15 @@ class Predictor:
         samples, states = choose(*self.read(observation, state, episode_start, masks))
         if not self._state_size:
             return self._codec.decode(samples), None
+        is_blank = state is None and episode_start is None
+        self._calls_without_state = self._calls_without_state + 1 if is_blank else 0
+        if self._calls_without_state == SUSPICIOUS_CALLS:
+            warnings.warn(
+                f"This recurrent policy was not given its state in {SUSPICIOUS_CALLS} calls in a "
+                "row, so it remembers nothing. Write: action, state = predict(obs, state=state). "
+                "If each of these observations does start an episode, pass episode_start=True.",
+                stacklevel=3,
+            )
         half, states = self._state_size // 2, states.reshape(1, -1, self._state_size)
         return self._codec.decode(samples), (states[..., :half], states[..., half:])
 
