@@ -10,7 +10,7 @@ import numpy as np
 from pgagents.arrays import Array
 
 
-def discounted_sums(terms: Array, discount: float, last: Array) -> Array:
+def discounted_sums(terms: Array, discount: Array | float, last: Array) -> Array:
     """y_t = x_t + discount · y_{t+1} within each segment. (N,) -> (N,)."""
     sums = np.array(terms, np.float64)
     carry = np.full(len(sums), discount, np.float64)
@@ -48,9 +48,16 @@ def td_errors(
     return errors
 
 
-def generalized_advantages(errors: Array, gamma: float, gae_lambda: float, last: Array) -> Array:
-    """A_t = Σ_k (γλ)^k δ_{t+k}. (N,) -> (N,)."""
-    return discounted_sums(errors, gamma * gae_lambda, last)
+def generalized_advantages(
+    errors: Array, gamma: float, gae_lambda: float, last: Array, ratios: Array | None = None
+) -> Array:
+    """A_t = δ_t + γλ A_{t+1}. (N,) -> (N,).
+
+    For steps that another policy μ played, `ratios` is π/μ, and A_{t+1} counts only by
+    min(1, ratio_{t+1}), as in V-trace (Espeholt et al., 2018).
+    """
+    traces = 1.0 if ratios is None else np.minimum(1.0, np.append(ratios[1:], 1.0))
+    return discounted_sums(errors, gamma * gae_lambda * traces, last)
 
 
 def action_advantages(action_values: Array, probabilities: Array, actions: Array) -> Array:
@@ -71,22 +78,3 @@ def explained_variance(values: Array, targets: Array) -> float:
     """1 − Var(target − value) / Var(target); NaN when the targets do not vary."""
     spread = targets.var()
     return float(1 - (targets - values).var() / spread) if spread > 0 else float("nan")
-
-
-def evened_advantages(advantages: Array, features: Array) -> Array:
-    """A_t / σ(s_t), centred and with A's own spread. log σ is a ridge fit of log |A| on features.
-
-    The small differences between actions in calm states then count beside the wild states' noise.
-    """
-    spread = advantages.std()
-    centered = (features - features.mean(axis=0)).astype(np.float64)
-    gram = centered.T @ centered
-    if not spread or not gram.trace():
-        return advantages
-    standard = (advantages - advantages.mean()) / spread
-    ridge = 0.05 * gram.trace() / len(gram) * np.eye(len(gram))
-    slopes = np.linalg.solve(gram + ridge, centered.T @ np.log(np.abs(standard) + 0.05))
-    sigmas = np.exp(centered @ slopes)
-    evened = standard / (sigmas / sigmas.mean() + 0.1)  # no state gains over ten times the weight
-    rescaled: Array = (evened - evened.mean()) * (spread / evened.std())
-    return rescaled

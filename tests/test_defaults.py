@@ -1,7 +1,6 @@
-"""The defaults beyond the formulas: novelty, long episodes, batch sizes and the entropy bonus."""
+"""The defaults beyond the formulas: novelty, batch sizes and the entropy bonus."""
 
 import io
-from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np
@@ -9,11 +8,9 @@ import pytest
 import torch
 
 from pgagents import PPO, ActorCritic, BaseCallback, Reinforce, evaluate_policy
-from pgagents.agents.noise import ActionNoise
-from pgagents.estimators import evened_advantages
 from pgagents.moments import Moments
-from pgagents.spaces import ActionCodec
-from tests.agents import record_batches
+from tests.maths.access import randomize
+from tests.maths.toy_envs import Bandit, Drift
 
 
 def same_weights(one, other):
@@ -34,35 +31,36 @@ def test_novelty_reaches_a_goal_that_random_actions_never_do(seed):
 )
 def test_novelty_acts_only_while_rewards_say_nothing(agent_class, env, is_flat):
     on, off = (
-        agent_class("MlpPolicy", env, seed=0, seek_novelty=flag).learn(total_timesteps=400)
+        agent_class("MlpPolicy", env, seed=0, seek_novelty=flag).learn(total_timesteps=700)
         for flag in (True, False)
     )
     assert same_weights(on, off) != is_flat
 
 
-def test_novelty_is_not_sought_where_going_on_pays():
-    def make():
-        return gym.wrappers.TransformReward(gym.make("MountainCar-v0"), abs)
-
-    on, off = (ActorCritic("MlpPolicy", make, seed=0, seek_novelty=x) for x in (True, False))
-    assert same_weights(on.learn(2), off.learn(2))
-
-
 def test_novelty_is_not_sought_with_weights_from_another_run():
-    trained = ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(1).policy.state_dict()
+    trained = ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(3).policy.state_dict()
     on, off = (
         ActorCritic("MlpPolicy", "MountainCar-v0", seed=0, seek_novelty=x) for x in (True, False)
     )
     for agent in (on, off):
         agent.policy.load_state_dict(trained)
-    assert same_weights(on.learn(2), off.learn(2))
+    assert same_weights(on.learn(3), off.learn(3))
+
+
+def test_novelty_is_not_sought_by_a_module_that_has_made_up_its_mind():
+    def trained(flag):
+        module = torch.nn.Linear(2, 3)
+        module.weight.data, module.bias.data = torch.zeros(3, 2), torch.tensor([3.0, 0, -3])
+        return ActorCritic(module, "MountainCar-v0", seed=0, seek_novelty=flag).learn(4)
+
+    assert same_weights(trained(True), trained(False))
 
 
 def test_a_run_that_seeks_novelty_resumes_exactly():
     file = io.BytesIO()
-    ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(2).save(file)
+    ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(4).save(file)
     resumed = ActorCritic.load(file).learn(2)
-    straight = ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(4)
+    straight = ActorCritic("MlpPolicy", "MountainCar-v0", seed=0).learn(6)
     assert same_weights(resumed, straight)
 
 
@@ -80,9 +78,9 @@ def test_batches_grow_with_the_run_and_not_with_the_call():
             self.steps.append(self.num_timesteps)
 
     ends, agent = Ends(), ActorCritic("MlpPolicy", "CartPole-v1", seed=0)
-    for _ in range(6):
+    for _ in range(10):
         agent.learn(total_timesteps=100, callback=ends)
-    assert ends.steps == [128, 260, 396, 537]
+    assert ends.steps == [512, 648, 786, 927]
 
 
 def test_only_tables_get_an_entropy_bonus():
@@ -110,77 +108,21 @@ def test_moments_of_batches_equal_those_of_all_rows():
     np.testing.assert_allclose(moments.variance, rows.var(axis=0))
 
 
-def repeats(env, **options):
-    """The longest run of one action under a policy that stays uniform, after the first episode."""
-    agent = ActorCritic("MlpPolicy", env, seed=0, n_steps=500, step_kl=1e-12, **options)
-    agent.learn(total_timesteps=2000)
-    batches = record_batches(agent)
-    agent.learn(total_timesteps=4000)
-    actions = np.concatenate([batch.actions for batch in batches])
-    return np.diff(np.flatnonzero(np.diff(actions))).max()
+@pytest.mark.parametrize(("size", "sigma"), [(1, 1.0), (8, 0.5)])
+def test_bounded_actions_are_squashed_and_the_actor_gives_the_action(size, sigma):
+    env = Drift(gym.spaces.Box(100, 200, (size,)))
+    agent = ActorCritic("MlpPolicy", env, normalize_observations=False, seed=0)
+    drawn = agent.predict(np.zeros((20_000, 3)))[0]
+    inner = np.quantile(drawn, [0.1587, 0.8413])  # one σ to each side
+    np.testing.assert_allclose(inner, 150 + 51.5 * np.tanh([-sigma, sigma]), atol=1)
+
+    states = np.float32(np.random.default_rng(0).normal(size=(50, 3)))
+    randomize(agent.policy.actor[1], scale=0.2)
+    means = agent.policy.actor(torch.tensor(states))[:, :size].detach().clip(100, 200)
+    np.testing.assert_allclose(agent.predict(states, True)[0], means, atol=1e-3)
 
 
-@pytest.mark.parametrize("n_envs", [1, 2])
-def test_noise_is_held_only_in_long_episodes(n_envs):
-    def lasting(steps):
-        return lambda: gym.make("MountainCar-v0", max_episode_steps=steps)
-
-    assert repeats(lasting(300), n_envs=n_envs) > 50
-    assert repeats(lasting(299), n_envs=n_envs) < 15
-    assert repeats(lasting(300), n_envs=n_envs, aid_long_episodes=False) < 15
-
-
-@pytest.mark.parametrize(
-    ("name", "reward", "holds"),
-    [("Pendulum-v1", 1.0, False), ("Pendulum-v1", -1.0, True), ("MountainCar-v0", 1.0, True)],
-)
-def test_noise_is_not_held_where_going_on_pays_and_actions_are_continuous(name, reward, holds):
-    env = gym.wrappers.TransformReward(gym.make(name, max_episode_steps=300), lambda _: reward)
-    assert ActorCritic("MlpPolicy", env, seed=0).learn(2)._sampler.noise.holds == holds
-
-
-def test_held_noise_leaves_each_actions_chance_as_it_is():
-    distribution = ActionCodec(gym.spaces.Discrete(3)).distribution
-    noise = ActionNoise(distribution, np.random.default_rng(0))
-    noise.holds = True
-    logits = np.log(np.float32([0.6, 0.3, 0.1]))
-    actions = distribution.sample(logits, np.array([noise.for_one() for _ in range(400_000)]))
-    np.testing.assert_allclose(np.bincount(actions) / len(actions), np.exp(logits), atol=0.02)
-
-
-@pytest.mark.parametrize("agent_class", [Reinforce, ActorCritic])
-def test_a_run_in_long_episodes_resumes_exactly(agent_class):
-    def make():
-        return agent_class("MlpPolicy", gym.make("Pendulum-v1", max_episode_steps=1100), seed=0)
-
-    assert same_weights(deepcopy(make().learn(2)).learn(2), make().learn(4))
-
-
-def test_evening_gives_calm_and_wild_states_about_one_spread():
-    is_wild = np.repeat([0.0, 1.0], 500)
-    advantages = np.tile([1.0, -1.0], 500) * (1 + 9 * is_wild)
-    evened = evened_advantages(advantages, is_wild[:, None])
-    # The ridge shrinks the slope by 1.05, and each σ gains a tenth of their mean.
-    spread = 50.5**0.5
-    wild = ((10 / spread + 0.05) / (1 / spread + 0.05)) ** (1 / 1.05)
-    floor = 0.1 * (1 + wild) / 2
-    assert evened[-2] / evened[0] == pytest.approx(10 * (1 + floor) / (wild + floor))
-    assert (evened.mean(), evened.std()) == pytest.approx((0, spread))
-    np.testing.assert_array_equal(evened_advantages(advantages, np.ones((1000, 2))), advantages)
-
-
-@pytest.mark.parametrize(("steps", "is_evened"), [(1024, True), (1023, False)])
-def test_only_a_large_batch_is_evened(steps, is_evened):
-    def second_step(aid):
-        env = gym.make("Pendulum-v1", max_episode_steps=steps)
-        agent = Reinforce("MlpPolicy", env, seed=0, aid_long_episodes=aid).learn(1)
-        agent._sampler.noise.holds = False
-        return agent.learn(1)
-
-    assert same_weights(second_step(True), second_step(False)) != is_evened
-
-
-def test_a_tables_gradient_is_left_unbiased():
-    assert not ActorCritic("MlpPolicy", "FrozenLake-v1").aid_long_episodes
-    assert not ActorCritic.textbook("MlpPolicy", "CartPole-v1", n_steps=8).aid_long_episodes
-    assert ActorCritic("MlpPolicy", "CartPole-v1").aid_long_episodes
+def test_sigma_stops_at_its_floor():
+    env = Bandit(gym.spaces.Box(-1, 1), pay=lambda action: -abs(action.item()))
+    agent = ActorCritic("MlpPolicy", env, seed=0, n_steps=500).learn(20_000)
+    assert agent.logger.name_to_value["train/std"] == pytest.approx(np.exp(-1.2) / 1.078, rel=1e-3)

@@ -214,8 +214,8 @@ def test_a_file_from_torch(tmp_path):
 
 
 def test_a_file_of_a_newer_format(saved):
-    rewrite_index(saved, lambda index: index.update(format=2))
-    with pytest.raises(CheckpointError, match=r"format 2.*upgrade"):
+    rewrite_index(saved, lambda index: index.update(format=99))
+    with pytest.raises(CheckpointError, match=r"format 99.*upgrade"):
         PPO.load(saved)
 
 

@@ -235,5 +235,6 @@ def test_a_new_log_std_init_on_load_is_refused(tmp_path):
 
 @pytest.mark.parametrize("outer", [50, 1000])
 def test_the_env_is_made_again_with_its_tightest_time_limit(outer):
-    agent = ALGORITHMS["PPO"](gym.wrappers.TimeLimit(gym.make("MountainCar-v0"), outer))
+    env = gym.wrappers.TimeLimit(gym.make("MountainCar-v0"), outer)
+    agent = ALGORITHMS["PPO"](env, seek_novelty=False)  # or it might reach the goal
     assert lengths(deepcopy(agent).learn(1)) == [min(outer, 200)]

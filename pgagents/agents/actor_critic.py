@@ -12,7 +12,7 @@ from pgagents.agents import defaults
 from pgagents.agents.actor import PolicyPass
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.critic import Critic
-from pgagents.agents.options import TEXTBOOK, Options
+from pgagents.agents.options import TEXTBOOK, BootstrapOptions, Options
 from pgagents.agents.traces import Traces
 from pgagents.arrays import Array
 from pgagents.envs import Collector, EnvSource, Rollout
@@ -22,13 +22,11 @@ from pgagents.spaces.distributions import log_softmax
 
 
 @dataclass(kw_only=True)
-class ActorCriticOptions(Options):
+class ActorCriticOptions(BootstrapOptions):
     """`ActorCritic`'s own keyword arguments."""
 
     OBJECTIVES = (*Options.OBJECTIVES, "average")
 
-    n_steps: int | None = None
-    """Steps of each env in a batch; 1 is the online rule. If left out, it follows the run."""
     gae_lambda: float = None  # type: ignore[assignment]
     """λ: 0 trusts the critic after one step, 1 not at all. With `n_steps=1`, the traces' decay."""
     critic: str = "v"
@@ -39,12 +37,15 @@ class ActorCriticOptions(Options):
         return "n_steps=1" if self.n_steps == 1 else None
 
     def check(self) -> None:
-        self._check_if_given(checks.whole, "n_steps")
         if self.gae_lambda is None:
             self.gae_lambda = defaults.TRACE_DECAY if self.n_steps == 1 else defaults.GAE_LAMBDA
         self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
         self.critic = checks.choice("critic", self.critic, ("v", "q"))
         super().check()
+        if self.critic == "q" or self.n_steps == 1:
+            if self.n_batches not in (None, 1):
+                raise ValueError('n_batches does not go with critic="q" or n_steps=1.')
+            self.n_batches = 1
         if self.objective == "average" and self.gamma != 1:
             raise ValueError(f'objective="average" has no discount; leave out gamma={self.gamma}.')
 
@@ -71,27 +72,38 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
         return defaults.ticks_wanted(self.options.n_steps, collector)
 
     def _update(self, rollout: Rollout) -> None:
-        options, actor, critic = self.options, self._actor, self._critic
-        pi = actor.evaluate(rollout)
+        options, actor, critic, gamma = self.options, self._actor, self._critic, self.gamma
         actions, next_actions = self._critic_actions(rollout)
+        if critic.replays:
+            lesson = critic.review(
+                self._centered(rollout), gamma, options.gae_lambda, actions, next_actions
+            )
+            critic.study(lesson)
+
+        recent = actor.recent(rollout)
+        rollout = self._centered(recent.rollout)
+        pi = actor.evaluate(rollout)
+        ratios = recent.ratios(lambda: actor.log_probs(pi))
         values = critic.values(rollout.seen, actions)
         final_values = critic.final_values(rollout, next_actions)
-        rewards = rollout.rewards - self.average_reward
-
-        errors = td_errors(rewards, values, options.gamma, rollout.last, final_values)
-        advantages = generalized_advantages(errors, options.gamma, options.gae_lambda, rollout.last)
+        errors = td_errors(rollout.rewards, values, gamma, rollout.last, final_values)
+        advantages = generalized_advantages(errors, gamma, options.gae_lambda, rollout.last, ratios)
         weights = advantages if options.critic == "v" else self._q_advantages(pi)
         if options.objective == "average":
-            self._learn_average_reward(rollout, errors)
+            self._learn_average_reward(rollout, errors[-recent.n_new :])
 
         if options.n_steps == 1 and options.gae_lambda:
-            traces = Traces(self._memory, options.gamma * options.gae_lambda, actor, critic)
+            traces = Traces(self._memory, gamma * options.gae_lambda, actor, critic)
             traces.step(rollout, pi, actor.scaled(weights), values, errors, actions)
         else:
             weights = actor.novelty.guide(rollout, weights)
             weights = actor.scaled(weights, center=len(weights) >= defaults.FEWEST_TO_CENTER)
-            actor.ascend(pi, self._evened(pi.seen, weights))
-            critic.fit(pi.seen, values, values + advantages, actions)
+            actor.ascend(pi, ratios * weights, is_new=slice(-recent.n_new, None))
+            if not critic.replays:
+                critic.fit(pi.seen, values, values + advantages, actions)
+
+    def _centered(self, rollout: Rollout) -> Rollout:
+        return rollout._replace(rewards=rollout.rewards - self.average_reward)
 
     def _q_advantages(self, pi: PolicyPass) -> Array:
         """Q(s, a) − Σ π(b|s) Q(s, b). Q's TD error would average 0 once the critic is right."""

@@ -19,6 +19,7 @@ from pgagents.agents.class_only import class_only
 from pgagents.agents.critic import Critic
 from pgagents.agents.history_table import HistoryTable
 from pgagents.agents.loop import TrainingLoop
+from pgagents.agents.normalization import Normalization
 from pgagents.agents.options import Options
 from pgagents.agents.prediction import LstmState, Predictor
 from pgagents.arrays import Array
@@ -32,9 +33,9 @@ from pgagents.envs.single import SingleCollector
 from pgagents.envs.training_env import TrainingEnv
 from pgagents.envs.vector import VectorCollector
 from pgagents.episode import Episode
-from pgagents.estimators import evened_advantages
 from pgagents.files.archive import FileSource
 from pgagents.logger import Logger
+from pgagents.policies.base import Design
 from pgagents.policies.edits import LayerEdits
 from pgagents.policies.registry import PolicySource, create_policy
 from pgagents.threads import one_thread
@@ -56,8 +57,8 @@ class BaseAgent(ABC, Generic[OptionsT]):
 
     options_class: ClassVar[type[Options]]
     _plays_in_rounds: ClassVar[bool] = False
-    _built_for_single_steps: bool | None = None
-    """Set by `load`, so that changed options do not change the saved network's activation."""
+    _saved_design: Design | None = None
+    """Set by `load`, so that changed options do not change the saved network."""
     options: OptionsT
 
     def __init__(self, policy: PolicySource, env: EnvSource, **options: Any) -> None:
@@ -88,6 +89,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
         self._predictor = Predictor(
             self.policy, self._actor.network, predicting, self.options.use_action_masks
         )
+        self._normalization = Normalization(self.policy, self._actor.network)
         self._critic: Critic | None = None
         if self.options.has_critic:
             self._critic = Critic(self.policy, self.options, self._rng, self.logger)
@@ -108,8 +110,7 @@ class BaseAgent(ABC, Generic[OptionsT]):
                 self.action_space,
                 options.policy_kwargs,
             )
-            as_saved = self._built_for_single_steps
-            policy.steps_singly = bool(options.single_step_option) if as_saved is None else as_saved
+            policy.design = self._saved_design or options.design
             policy.assemble(options.normalize_observations, self._n_values() * options.has_critic)
         if options.use_action_masks and not len(policy.action_codec.mask_columns):
             raise ValueError(
@@ -122,10 +123,6 @@ class BaseAgent(ABC, Generic[OptionsT]):
             )
         if options.ent_coef is None:
             options.ent_coef = defaults.ent_coef(policy) if options.normalize_advantage else 0.0
-        if options.aid_long_episodes is None:
-            # A table's states may look alike and need a random policy, which held noise unsettles.
-            is_natural = options.optimizer == "natural"
-            options.aid_long_episodes = is_natural and not defaults.is_table(policy)
         self._is_small = sum(p.numel() for p in policy.actor.parameters()) < LARGE_NETWORK
         device: Any = options.device
         if device == "auto":
@@ -191,36 +188,23 @@ class BaseAgent(ABC, Generic[OptionsT]):
             self._seconds, self._loop = loop.seconds, None
 
     def _learn_from(self, rollout: Rollout, remaining: float) -> None:
-        self._actor.prepare(remaining, self.num_timesteps, self._n_updates)
+        is_taught = "actor" not in self._normalization.untrained()
+        self._actor.prepare(remaining, self.num_timesteps, self._n_updates, is_taught)
         if self._critic is not None:
             self._critic.optimizer.set_progress(remaining)
-        if self.policy.scaler.adapts and defaults.updates_statistics(
-            rollout.n_steps, self._n_updates
-        ):
-            self.policy.scaler.update(self.policy.observation_codec.features(rollout.seen.rows))
-        self._sampler.noise.holds = self._needs_aid(rollout)
-        with np.errstate(all="ignore"):  # an overflow ends in a DivergenceError instead
-            self._update(rollout)
+        # An overflow ends in a DivergenceError instead of a warning.
+        with np.errstate(all="ignore"), self._normalization.following(rollout.seen) as is_on_policy:
+            if is_on_policy:
+                self._actor.novelty.consider(rollout)
+                self._update(rollout)
+        self._actor.novelty.after_update()
         self._n_updates += 1
         self.logger.record("train/n_updates", self._n_updates)
 
-    def _needs_aid(self, rollout: Rollout) -> bool:
-        if not self.options.aid_long_episodes or defaults.is_fine_balancing(
-            self.policy, rollout.rewards
-        ):
-            return False
-        # Those past a call's budget count too, so that it does not matter where a call ends.
-        waiting = [episode.length for episode in self._training_collector().finished]
-        recorded = [episode.length for episode in self.history[-defaults.EPISODES_JUDGED :]]
-        return defaults.are_long(recorded + waiting)
-
-    def _evened(self, seen: Observed, advantages: Array) -> Array:
-        """In long episodes, the advantages with about the same spread in every state."""
-        is_wanted = self.options.normalize_advantage and self._sampler.noise.holds
-        if self._critic is None or not is_wanted or len(advantages) < defaults.FEWEST_TO_EVEN:
-            return advantages
-        features = self._critic.features(seen)
-        return advantages if features is None else evened_advantages(advantages, features)
+    @property
+    def gamma(self) -> float:
+        """The discount now."""
+        return self.options.discount(self.num_timesteps)
 
     def _follow_user_changes(self) -> None:
         for part in (self._actor, self._critic):

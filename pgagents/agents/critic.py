@@ -1,7 +1,8 @@
 """The learned value function: V(s), or Q(s, ·)."""
 
+from contextlib import ExitStack
 from math import sqrt
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -10,17 +11,24 @@ from torch import nn
 from pgagents.agents import defaults
 from pgagents.agents.acting import network_inputs
 from pgagents.agents.options import Options
-from pgagents.agents.replay import Replay
+from pgagents.agents.replay import Steps
 from pgagents.agents.stepping import Optimizer
 from pgagents.arrays import Array
 from pgagents.envs import Observed, Rollout
-from pgagents.estimators import explained_variance
+from pgagents.estimators import discounted_sums, explained_variance, td_errors
 from pgagents.logger import Logger
 from pgagents.moments import Moments
 from pgagents.networks import Network
 from pgagents.optim import Probe
-from pgagents.optim.natural import WIDEST_FULL_FACTOR
 from pgagents.policies import BasePolicy
+
+
+class Lesson(NamedTuple):
+    """Steps and their value targets; the last `n_new` are the latest batch."""
+
+    steps: Steps
+    targets: Array
+    n_new: int
 
 
 class Critic:
@@ -30,8 +38,11 @@ class Critic:
         self, policy: BasePolicy, options: Options, rng: np.random.Generator, logger: Logger
     ) -> None:
         self._policy, self._rng, self._logger = policy, rng, logger
-        replays = options.optimizer != "sgd" and not options.single_step_option
-        self._replay = Replay(rng, options.REPLAY_STEPS) if replays else None
+        self.replays = options.optimizer != "sgd" and not options.single_step_option
+        """Whether it is fitted to the latest steps, instead of taking one step on each batch."""
+        self._is_centered = options.design == "tuned" and defaults.CENTERS_VALUES
+        self._replay: Steps | None = None
+        self._n_steps = 0
         self.network = Network(policy, "critic")
         self.is_plain = options.optimizer == "sgd"
         """Whether updates are the bare formula: w ← w + α (target − V) ∇V."""
@@ -68,17 +79,6 @@ class Critic:
         tape = self.network.record(network_inputs(self._policy, seen))
         return tape.backward(_at_chosen(1.0, tape.outputs, actions), False).gradient
 
-    def features(self, seen: Observed) -> Array | None:
-        """What the last linear layer reads, if that is cheap to get and to regress on."""
-        if defaults.is_costly(self.network):
-            return None
-        tape = self.network.record(network_inputs(self._policy, seen))
-        taps = tape.backward(np.ones_like(tape.outputs), True).taps
-        last = max(taps, key=lambda tap: tap.weight.start, default=None)
-        if last is None or len(last.inputs) != len(seen.rows):
-            return None
-        return last.inputs if last.inputs.shape[1] <= WIDEST_FULL_FACTOR else None
-
     def fit(
         self,
         seen: Observed,
@@ -87,15 +87,58 @@ class Critic:
         actions: Array | None = None,
         divisor: float = 0,
     ) -> None:
-        """Take a few steps on recent targets, or for the bare formula one on these."""
+        """Take one step on these targets."""
         self.log(values, targets)
         self.rescale(targets)
-        if self._replay is None:
-            self.regress(seen, targets, actions, divisor)
-            return
-        self._replay.add(seen, targets, actions, self._targets.count)
-        for _ in range(defaults.critic_steps(self.network, len(targets))):
-            self.regress(*self._replay.sample())
+        self.regress(seen, targets, actions, divisor)
+
+    def review(
+        self,
+        rollout: Rollout,
+        gamma: float,
+        trace_decay: float,
+        actions: Array | None = None,
+        final_actions: Array | None = None,
+    ) -> Lesson:
+        """Add a batch to the latest steps, and work out the λ-return of each of those anew."""
+        self._n_steps += rollout.n_steps
+        steps = Steps.of(rollout, actions, final_actions)
+        if self._replay is not None:
+            limit = defaults.replay_steps(self.network, rollout.n_steps, self._n_steps)
+            steps = self._replay.followed_by(steps, limit)
+        self._replay, last = steps, np.flatnonzero(steps.is_last)
+
+        values = self.values(steps.seen(), steps.actions)
+        finals = np.where(steps.terminated, 0.0, self.values(steps.final, steps.final_actions))
+        errors = td_errors(steps.rewards, values, gamma, last, finals)
+        if self._is_centered:
+            self._center(values, errors, gamma, last[steps.terminated])
+        targets = values + discounted_sums(errors, gamma * trace_decay, last)
+        self.log(values[-rollout.n_steps :], targets[-rollout.n_steps :])
+        return Lesson(steps, targets, rollout.n_steps)
+
+    def _center(self, values: Array, errors: Array, gamma: float, terminal: Array) -> None:
+        """Add the constant to V, and to these arrays, that makes the mean TD error 0.
+
+        Bootstrapping would take 1 / (1 − γ) rounds to learn it, and a constant added to all the
+        rewards would drown their differences until then.
+        """
+        slopes = np.full(len(errors), 1 - gamma)
+        slopes[terminal] = 1.0
+        if shift := slopes.any() and errors.sum() / slopes.sum():
+            values += shift
+            errors -= shift * slopes
+            self._policy.value_scale[0] += shift
+            self._targets.mean += shift
+
+    def study(self, lesson: Lesson, weight: float = 1.0) -> None:
+        """Take several steps, each on a sample of a lesson's targets, with the loss so weighted."""
+        steps, targets, n_new = lesson
+        self.rescale(targets)
+        size = min(len(targets), defaults.CRITIC_SAMPLES)
+        for _ in range(defaults.critic_steps(self.network, n_new)):
+            index = self._rng.integers(len(targets), size=size) if size < len(targets) else ...
+            self.regress(steps.seen(index), targets[index], steps.actions[index], size / weight)
 
     def regress(
         self, seen: Observed, targets: Array, actions: Array | None = None, divisor: float = 0
@@ -129,26 +172,49 @@ class Critic:
         """
         if self.is_plain:
             return
-        moments, head = self._targets, self._output_layer()
+        moments = self._targets
         old_mean, old_spread = self._policy.value_scale.tolist()
-        is_first = (old_mean, old_spread, moments.mean, moments.variance) == (0, 1, 0, 0)
-        moments.update(targets, defaults.SCALE_MEMORY)
-        has_bias = head is None or head.bias is not None
-        mean = float(moments.mean) if has_bias else 0.0
-        spread = sqrt(moments.variance + max(1e-4 * mean**2, (moments.mean - mean) ** 2)) or 1.0
+        is_first = not moments.count and old_spread == 1
+        moments.update(targets, max(defaults.SCALE_MEMORY, 10 * len(targets)))
+        mean = float(moments.mean)
+        least = (1e-9 if self._is_centered else 1e-2) * mean
+        spread = sqrt(moments.variance + least**2) or 1.0
         if max(abs(mean - old_mean), abs(spread - old_spread)) < defaults.SCALE_SLACK * spread:
             return
+        head = self._output_layer()
+        if head is None and not is_first:  # nothing could make up for the change
+            return
+        if head is not None and head.bias is None:
+            mean, spread = old_mean, sqrt(spread**2 + (mean - old_mean) ** 2)
         self._policy.value_scale.copy_(torch.tensor([mean, spread], dtype=torch.float64))
         if head is not None and not is_first:
             head.weight.data.mul_(old_spread / spread)
-            if has_bias:
+            if head.bias is not None:
                 head.bias.data.mul_(old_spread / spread).add_((old_mean - mean) / spread)
 
     def _output_layer(self) -> nn.Linear | None:
-        layer = self._policy.critic
-        while isinstance(layer, nn.Sequential):
+        """The linear layer whose result the critic returns, if there is one."""
+        layer: Any = self._policy.critic
+        while type(layer) is nn.Sequential:
             *_, layer = layer
-        return layer if isinstance(layer, nn.Linear) else None
+        if type(layer) is not nn.Linear:
+            layer = self._last_layer_called()
+        return layer if layer is not None and isinstance(layer.weight, nn.Parameter) else None
+
+    def _last_layer_called(self) -> nn.Linear | None:
+        critic, calls = cast(nn.Module, self._policy.critic), []
+        width = self._policy.n_features + self._policy.state_size
+        inputs = (
+            torch.linspace(-1, 1, 2 * width).view(2, width).to(self._policy.scaler.rescale.shift)
+        )
+        with ExitStack() as hooks, torch.no_grad():
+            for layer in critic.modules():
+                if type(layer) is nn.Linear:
+                    note = layer.register_forward_hook(lambda x, _, y: calls.append((x, y.clone())))
+                    hooks.enter_context(note)
+            outputs = critic(inputs)
+        is_returned = calls and torch.equal(calls[-1][1].flatten(), outputs.flatten())
+        return calls[-1][0] if is_returned and outputs.any() else None
 
     def log(self, values: Array, targets: Array) -> None:
         self._logger.defer(
@@ -160,15 +226,17 @@ class Critic:
         )
 
     def state(self) -> dict[str, Any]:
-        replay = self._replay and self._replay.columns
-        moments = vars(self._targets)
-        return {"optimizer": self.optimizer.state(), "targets": moments, "replay": replay}
+        return {
+            "optimizer": self.optimizer.state(),
+            "targets": vars(self._targets),
+            "replay": self._replay and list(self._replay),
+            "steps": self._n_steps,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.optimizer.restore(state["optimizer"])
-        self._targets = Moments(**state["targets"])
-        if self._replay is not None:
-            self._replay.columns = state["replay"] or []
+        self._targets, self._n_steps = Moments(**state["targets"]), state["steps"]
+        self._replay = Steps(*state["replay"]) if state["replay"] and self.replays else None
 
 
 def _chosen(actions: Array | None) -> Any:

@@ -1,59 +1,114 @@
-"""What the actor does until the reward has told it anything: head for unusual observations.
+"""What an untrained actor does until the reward has told it anything about the states.
 
-While every step has paid the same and nothing has ended early, all actions look equally good,
-and a step along their advantages would follow only the critic's noise.
+While every step has paid the same, a cost of effort aside, and no episode has terminated, the
+advantages hold only the critic's noise, or the advice to do nothing. So the actor heads for unusual
+observations instead, and in between for the usual ones, where the reward may be just as well.
 """
 
+from math import log2
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
+from torch import nn
 
-from pgagents.agents import defaults
+from pgagents.agents.acting import network_inputs
 from pgagents.arrays import Array
 from pgagents.envs import Rollout
 from pgagents.estimators import discounted_sums, td_errors
 from pgagents.moments import Moments
-from pgagents.spaces import ObservationCodec
+from pgagents.networks import Network
+from pgagents.policies import BasePolicy
+
+DISCOUNT = 0.8
+FIRST_ROUND = 6000  # steps; each round of going out and coming back is twice as long as the last
+OUTWARD_SHARE = 2 / 3
+USUAL_STEPS = 512  # the first steps, which show what is usual
+UNDECIDED = 0.3  # the mean size of logits, or of means in half ranges
+MOST_COSTLY_STEPS = 30_000  # for which a cost of effort is ignored
 
 
 class NoveltySeeker:
-    def __init__(self, codec: ObservationCodec, is_on: bool) -> None:
-        self._codec, self._is_on = codec, is_on
-        self._only_reward: float | None = None
-        self._moments = Moments()
+    def __init__(self, policy: BasePolicy, actor: Network, is_on: bool) -> None:
+        self._actor = actor
+        self._observations, self._actions = policy.observation_codec, policy.action_codec
+        self._policy, self.is_on, self._is_turning = policy, is_on, False
+        self._steps = 0
+        self._usual = Moments()
+        self._pay = np.zeros((0, 3))
+        """Rows of Σa², Σ|a| and the reward: the latest that were all explained by one cost."""
+
+    def consider(self, rollout: Rollout) -> None:
+        """Stop for good if this batch's rewards say anything."""
+        if self.is_on and not self._is_needed(rollout):
+            self.stop()
 
     def guide(self, rollout: Rollout, advantages: Array) -> Array:
         """The advantages, or while they can mean nothing, each step's gain in novelty."""
-        if self._is_on and self._is_informative(rollout):
-            self.stop()
-        if not self._is_on:
+        if not self.is_on:
             return advantages
-        features = self._codec.features(rollout.seen.rows)
-        self._moments.update(features)
-        final = self._novelty(self._codec.features(rollout.final.rows))
+        features = self._observations.features(rollout.seen.rows)
+        if self._usual.count < USUAL_STEPS:
+            self._usual.update(features)
+        final = self._novelty(self._observations.features(rollout.final.rows))
         gains = td_errors(np.zeros(1), self._novelty(features), 1.0, rollout.last, final)
-        return discounted_sums(gains, defaults.NOVELTY_DISCOUNT, rollout.last)
+        direction = self._direction()
+        self._steps += rollout.n_steps
+        self._is_turning = self._direction() != direction
+        return direction * discounted_sums(gains, DISCOUNT, rollout.last)
+
+    def _direction(self) -> int:
+        share_of_round = 2 ** (log2(1 + self._steps / FIRST_ROUND) % 1) - 1
+        return 1 if share_of_round < OUTWARD_SHARE else -1
+
+    def after_update(self) -> None:
+        """At a turn, start again from even chances: a policy that is sure has no gradient left."""
+        if self._is_turning:
+            self._is_turning = False
+            layers = [x for name, x in self._policy.actor.named_modules() if "log_std" not in name]
+            for last in [x for x in layers if isinstance(x, nn.Linear)][-1:]:
+                for parameter in filter(lambda weight: weight.requires_grad, last.parameters()):
+                    parameter.data.zero_()
 
     def stop(self) -> None:
-        self._is_on, self._moments = False, Moments()
+        self.is_on, self._usual, self._pay = False, Moments(), self._pay[:0]
 
-    def _is_informative(self, rollout: Rollout) -> bool:
-        if self._only_reward is None:
-            self._only_reward = float(rollout.rewards[0])
-        if self._only_reward > 0:  # it pays to go on, so the usual states are the good ones
-            return True
-        return bool(rollout.terminated.any() or (rollout.rewards != self._only_reward).any())
+    def _is_needed(self, rollout: Rollout) -> bool:
+        if rollout.terminated.any() or not self._pays_for_effort_only(rollout):
+            return False
+        return self._steps > 0 or self._is_undecided(rollout)
+
+    def _is_undecided(self, rollout: Rollout) -> bool:
+        """A module that comes trained may have rewards all alike because it never fails."""
+        codec = self._actions
+        outputs = self._actor.run(network_inputs(self._policy, rollout.seen))[:, : codec.n_outputs]
+        return bool(np.abs((outputs - codec.centers) / codec.half_ranges).mean() < UNDECIDED)
+
+    def _pays_for_effort_only(self, rollout: Rollout) -> bool:
+        """Whether the rewards are a constant, less some multiples of Σa² and Σ|a|."""
+        sizes = np.zeros((rollout.n_steps, 1))
+        if isinstance(self._actions.space, spaces.Box) and self._steps < MOST_COSTLY_STEPS:
+            sizes = np.abs(self._actions.decode(rollout.actions), dtype=np.float64)
+        sizes = sizes.reshape(rollout.n_steps, -1)
+        new = np.column_stack([(sizes**2).sum(axis=1), sizes.sum(axis=1), rollout.rewards])
+        self._pay = np.concatenate([self._pay[-USUAL_STEPS:], new])
+        efforts, rewards = np.hsplit(self._pay - self._pay[0], [2])
+        prices = np.linalg.lstsq(efforts, rewards, rcond=None)[0]
+        is_explained = np.abs(rewards - efforts @ prices).max() <= 1e-3 * np.abs(rewards).max()
+        return bool(is_explained and (efforts @ prices * efforts[:, :1]).sum() <= 0)
 
     def _novelty(self, features: Array) -> Any:
         """log(1 + the mean squared distance from the usual observation, in standard deviations)."""
-        squares, variance = (features - self._moments.mean) ** 2, self._moments.variance
+        squares = (features - self._usual.mean) ** 2
         # A value never seen before counts as if it had been seen once.
-        spreads = variance + squares / self._moments.count + 1e-30
+        spreads = self._usual.variance + squares / self._usual.count + 1e-30
         return np.log1p((squares / spreads).mean(axis=1))
 
-    def state(self) -> list[Any]:
-        return [self._is_on, self._only_reward, vars(self._moments)]
+    def state(self) -> dict[str, Any]:
+        usual = vars(self._usual)
+        return {"is_on": self.is_on, "steps": self._steps, "usual": usual, "pay": self._pay}
 
-    def restore(self, state: list[Any]) -> None:
-        was_on, self._only_reward, moments = state
-        self._is_on, self._moments = self._is_on and was_on, Moments(**moments)
+    def restore(self, state: dict[str, Any]) -> None:
+        self.is_on &= state["is_on"]
+        self._steps, self._pay = state["steps"], state["pay"]
+        self._usual = Moments(**state["usual"])

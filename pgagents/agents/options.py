@@ -11,6 +11,7 @@ from typing_extensions import Self
 from pgagents import checks
 from pgagents.agents import defaults
 from pgagents.envs.source import MAX_ENVS
+from pgagents.policies.base import Design
 
 Schedule = float | Callable[[float], float]
 OptimizerChoice = str | type[torch.optim.Optimizer]
@@ -22,7 +23,6 @@ TEXTBOOK: dict[str, Any] = {
     "normalize_observations": False,
     "ent_coef": 0.0,
     "seek_novelty": False,
-    "aid_long_episodes": False,
 }
 
 
@@ -32,10 +32,11 @@ class Options:
 
     OBJECTIVES: ClassVar[tuple[str, ...]] = ("discounted", "start_state")
     KL_SHARE: ClassVar[float] = 1.0
-    REPLAY_STEPS: ClassVar[int] = defaults.REPLAY_STEPS
+    PACE: ClassVar[float] = 1.0
+    """How quickly the schedules follow the step count."""
 
-    gamma: float = None  # type: ignore[assignment]
-    """The discount."""
+    gamma: float | None = None
+    """The discount. If left out, it grows as training goes on."""
     objective: str = "discounted"
     """`"start_state"` weights each term by γ^t; `"average"` maximises reward per step."""
     optimizer: OptimizerChoice = None  # type: ignore[assignment]
@@ -55,11 +56,9 @@ class Options:
     normalize_observations: bool | None = None
     """Scales `Box` observations by running moments. Off for linear policies and own modules."""
     seek_novelty: bool = None  # type: ignore[assignment]
-    """Heads for unusual observations while all rewards have been equal. On with natural steps."""
-    aid_long_episodes: bool = None  # type: ignore[assignment]
-    """Holds action noise and evens out advantages in long episodes. Depends on the spaces."""
+    """Heads for unusual observations until a reward depends on the state. On with natural steps."""
     max_episode_steps: int | None = None
-    """Truncates episodes here. If left out: at 10,000 steps, or the env's own limit if longer."""
+    """Truncates episodes here. If left out, only the env ends them."""
     use_action_masks: bool = False
     """Reads legal actions from `info["action_mask"]` or `env.action_masks()`."""
     n_envs: int | None = None
@@ -92,6 +91,10 @@ class Options:
     def has_critic(self) -> bool:
         return True
 
+    def batches_per_step(self, is_costly: bool) -> int:
+        """How many of the latest batches the actor learns from."""
+        return 1
+
     def check(self) -> None:
         """Refuse what makes no sense, and fill in what depends on other options."""
         if self.objective == "average" and "average" not in self.OBJECTIVES:
@@ -100,10 +103,7 @@ class Options:
                 "step from TD errors; use ActorCritic."
             )
         self.objective = checks.choice("objective", self.objective, self.OBJECTIVES)
-        if self.gamma is None:
-            usual = defaults.ONLINE_GAMMA if self.single_step_option else defaults.GAMMA
-            self.gamma = 1.0 if self.objective == "average" else usual
-        self.gamma = checks.number("gamma", self.gamma, 0, 1)
+        self._check_if_given(lambda name, x: checks.number(name, x, 0, 1), "gamma")
         self._check_if_given(lambda name, x: checks.number(name, x, 0), "ent_coef")
         self.normalize_advantage = checks.flag("normalize_advantage", self.normalize_advantage)
         self.use_action_masks = checks.flag("use_action_masks", self.use_action_masks)
@@ -123,10 +123,30 @@ class Options:
         self._check_optimizer()
         if self.seek_novelty is None:
             self.seek_novelty = self.optimizer == "natural"
-        for name in ("seek_novelty", "aid_long_episodes"):
-            self._check_if_given(checks.flag, name)
-            if getattr(self, name) and (option := self.single_step_option):
-                raise ValueError(f"{name} needs batches, which {option} never has.")
+        self.seek_novelty = checks.flag("seek_novelty", self.seek_novelty)
+        if self.seek_novelty and (option := self.single_step_option):
+            raise ValueError(f"seek_novelty needs batches, which {option} never has.")
+        if self.gamma is None:
+            self.gamma = self._fixed_gamma()
+
+    def _fixed_gamma(self) -> float | None:
+        if self.objective == "average":
+            return 1.0
+        if self.single_step_option:
+            return defaults.ONLINE_GAMMA
+        # Without normalised advantages, a longer horizon would also mean longer steps.
+        return None if self.normalize_advantage else defaults.TEXTBOOK_GAMMA
+
+    def discount(self, num_timesteps: int) -> float:
+        """γ at this point of the run."""
+        return defaults.gamma(num_timesteps) if self.gamma is None else self.gamma
+
+    @property
+    def design(self) -> Design:
+        """Which network suits these options."""
+        if self.single_step_option:
+            return "single-step"
+        return "tuned" if self.optimizer == "natural" and self.normalize_advantage else "plain"
 
     def _check_if_given(self, check: Callable[[str, Any], Any], *names: str) -> None:
         for name in names:
@@ -166,6 +186,24 @@ class Options:
             )
         if self.critic_learning_rate is not None and not self.has_critic:
             raise ValueError("critic_learning_rate was given, but this agent has no critic.")
+
+
+@dataclass(kw_only=True)
+class BootstrapOptions(Options):
+    """The keyword arguments of the agents that learn in mid-episode, from a critic's estimates."""
+
+    n_steps: int | None = None
+    """Steps of each env in a batch; 1 is `ActorCritic`'s online rule. By default it grows."""
+    n_batches: int | None = None
+    """How many of the latest batches the actor learns from; 1 is strictly on-policy."""
+
+    def batches_per_step(self, is_costly: bool) -> int:
+        is_reusing = self.design == "tuned" and not is_costly
+        return self.n_batches or (defaults.REUSED_BATCHES if is_reusing else 1)
+
+    def check(self) -> None:
+        self._check_if_given(checks.whole, "n_steps", "n_batches")
+        super().check()
 
 
 def _schedule(name: str, value: Any) -> Schedule:

@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from importlib import import_module
 from pathlib import Path
 from pickle import PicklingError
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import pgagents
 from pgagents import checks
@@ -19,6 +19,7 @@ from pgagents.envs.training_env import TrainingEnv
 from pgagents.errors import CheckpointError
 from pgagents.files import archive, objects
 from pgagents.files.spaces import build_space, describe_space
+from pgagents.policies.base import Design
 from pgagents.policies.registry import BUILT_IN
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def _contents(agent: "BaseAgent[Any]") -> dict[str, Any]:
         "env_statistics": agent._env.statistics(),
         "arguments": objects.describe_all({"policy": policy, **options}),
         "policy_kwargs": objects.describe_all(policy_kwargs),
-        "built_for_single_steps": agent.policy.steps_singly,
+        "design": agent.policy.design,
         "edited_layers": objects.describe_all(agent._edits.find()),
         "edited_attributes": agent._edits.find_attributes(),
         "scaler_paths": agent._edits.scaler_paths(),
@@ -88,7 +89,8 @@ def load(
         statistics = dict(contents.get("env_statistics", {}))
         own = subclass_state.Saved(cls, contents.get("subclass", {}))
         layers, scaler_paths = dict(contents["edited_layers"]), contents["scaler_paths"]
-        saved_seed, saved_log_std = arguments["seed"], policy_kwargs.get("log_std_init", 0.0)
+        saved_seed, saved_log_std = arguments["seed"], policy_kwargs.get("log_std_init")
+        design = checks.choice("design", contents["design"], get_args(Design))
 
     known = ["policy", *cls.options_class.__dataclass_fields__, *policy_kwargs, *layers]
     checks.known_names("custom_objects key", custom_objects, [*known, *own.descriptions])
@@ -119,7 +121,7 @@ def load(
     _require_buildable(trusted, own.needed_to_construct())
     with archive.blaming(source):
         options = own.constructor_arguments() | options
-    agent = _build(cls, contents.get("built_for_single_steps"), training_env, **options)
+    agent = _build(cls, design, training_env, **options)
     _require_buildable(trusted, own.needed_by(agent))
     with archive.blaming(source):
         agent._edits.apply_attributes(contents.get("edited_attributes", {}))
@@ -149,11 +151,11 @@ def _without(saved: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, An
 
 
 def _build(
-    cls: type[AgentT], for_single_steps: bool | None, env: EnvSource, policy: Any, **options: Any
+    cls: type[AgentT], design: Design, env: EnvSource, policy: Any, **options: Any
 ) -> AgentT:
     """Call the constructor, but for the network that the weights were trained in."""
     agent = cls.__new__(cls)
-    agent._built_for_single_steps = for_single_steps
+    agent._saved_design = design
     cls.__init__(agent, policy, env, **options)
     return agent
 

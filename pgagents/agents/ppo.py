@@ -9,7 +9,7 @@ from pgagents import checks
 from pgagents.agents import defaults
 from pgagents.agents.base import BaseAgent
 from pgagents.agents.critic import Critic
-from pgagents.agents.options import Options
+from pgagents.agents.options import BootstrapOptions
 from pgagents.agents.ppo_metrics import Minibatch, summarize
 from pgagents.arrays import Array
 from pgagents.envs import Collector, Rollout
@@ -17,15 +17,13 @@ from pgagents.estimators import clipped_surrogate, generalized_advantages, td_er
 
 
 @dataclass(kw_only=True)
-class PPOOptions(Options):
+class PPOOptions(BootstrapOptions):
     """`PPO`'s own keyword arguments."""
 
     KL_SHARE = defaults.PPO_KL_SHARE
 
-    n_steps: int | None = None
-    """Steps of each env in a batch. If left out, it follows the run."""
-    batch_size: int = 512
-    """Steps in a minibatch."""
+    batch_size: int | None = None
+    """Steps in a minibatch. If left out: all of them for natural steps, and otherwise 512."""
     n_epochs: int = 2
     """Passes over each batch."""
     gae_lambda: float = defaults.GAE_LAMBDA
@@ -38,14 +36,15 @@ class PPOOptions(Options):
     """Stops a batch's epochs once the KL divergence from π_old passes 1.5 times this."""
 
     def check(self) -> None:
-        self._check_if_given(checks.whole, "n_steps")
         self._check_if_given(checks.positive, "target_kl")
-        self.batch_size = checks.whole("batch_size", self.batch_size)
+        self._check_if_given(checks.whole, "batch_size")
         self.n_epochs = checks.whole("n_epochs", self.n_epochs)
         self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
         self.clip_range = checks.positive("clip_range", self.clip_range)
         self.vf_coef = checks.positive("vf_coef", self.vf_coef)
         super().check()
+        if self.batch_size is None and self.design != "tuned":
+            self.batch_size = defaults.PPO_BATCH_SIZE
 
 
 class PPO(BaseAgent[PPOOptions]):
@@ -59,31 +58,46 @@ class PPO(BaseAgent[PPOOptions]):
 
     def _update(self, rollout: Rollout) -> None:
         options, actor, critic = self.options, self._actor, self._critic
+        is_fitted_first = options.design == "tuned"
+        if is_fitted_first:
+            lesson = critic.review(rollout, self.gamma, options.gae_lambda)
+            critic.study(lesson, weight=2 * options.vf_coef)
+        recent = actor.recent(rollout)
+        rollout, old = recent.rollout, actor.evaluate(recent.rollout)
+        old_log_probs = actor.log_probs(old)
+        corrections = recent.ratios(lambda: old_log_probs)
         values, final_values = critic.values(rollout.seen), critic.final_values(rollout)
-        errors = td_errors(rollout.rewards, values, options.gamma, rollout.last, final_values)
-        advantages = generalized_advantages(errors, options.gamma, options.gae_lambda, rollout.last)
-        old = actor.evaluate(rollout)
-        old_log_probs = actor.distribution.log_prob(old.outputs, old.actions)
+        errors = td_errors(rollout.rewards, values, self.gamma, rollout.last, final_values)
+        advantages = generalized_advantages(
+            errors, self.gamma, options.gae_lambda, rollout.last, corrections
+        )
         targets = values + advantages
-        critic.rescale(targets)
-        critic.log(values, targets)
+        if not is_fitted_first:
+            critic.rescale(targets)
+            critic.log(values, targets)
         advantages = actor.novelty.guide(rollout, advantages)
 
         records: list[Minibatch] = []
         for epoch, steps in self._minibatches(rollout):
-            pi = actor.evaluate(rollout, steps)
-            log_ratios = actor.distribution.log_prob(pi.outputs, pi.actions) - old_log_probs[steps]
+            is_as_before = not records and isinstance(steps, slice)
+            pi = old if is_as_before else actor.evaluate(rollout, steps)
+            log_ratios = actor.log_probs(pi) - old_log_probs[steps]
             ratios = np.exp(log_ratios)
             surrogate, weights = clipped_surrogate(
-                ratios, self._standardized(advantages[steps]), options.clip_range
+                ratios,
+                corrections[steps] * self._standardized(advantages[steps]),
+                options.clip_range,
             )
             kl = float((ratios - 1 - log_ratios).mean())
             is_too_far = options.target_kl is not None and kl > 1.5 * options.target_kl
-            if is_too_far:
+            if not is_too_far:
+                actor.ascend(pi, weights, is_new=recent.is_new[steps])
+            if is_fitted_first:
+                gaps = targets[steps] - values[steps]
+            elif is_too_far:
                 gaps = targets[steps] - critic.values(pi.seen)
             else:
-                actor.ascend(pi, weights)
-                divisor = len(steps) / (2 * options.vf_coef)
+                divisor = len(ratios) / (2 * options.vf_coef)
                 gaps = critic.regress(pi.seen, targets[steps], divisor=divisor)
             records.append(Minibatch(epoch, kl, pi.outputs, ratios, surrogate, gaps))
             if is_too_far:
@@ -96,8 +110,11 @@ class PPO(BaseAgent[PPOOptions]):
         standardized: Array = (advantages - advantages.mean()) / (advantages.std(ddof=1) or 1.0)
         return standardized
 
-    def _minibatches(self, rollout: Rollout) -> Iterator[tuple[int, Array]]:
+    def _minibatches(self, rollout: Rollout) -> Iterator[tuple[int, Array | slice]]:
         """Shuffled steps. A recurrent policy's sequences are shuffled whole."""
+        if self.options.batch_size is None:
+            yield from ((epoch, slice(None)) for epoch in range(self.options.n_epochs))
+            return
         sequences = np.cumsum(self._actor.sequence_starts(rollout)) - 1
         n_minibatches = -(-rollout.n_steps // self.options.batch_size)
         for epoch in range(self.options.n_epochs):

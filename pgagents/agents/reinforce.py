@@ -22,7 +22,7 @@ from pgagents.policies.registry import PolicySource
 class ReinforceOptions(Options):
     """`Reinforce`'s own keyword arguments."""
 
-    REPLAY_STEPS = defaults.MONTE_CARLO_REPLAY_STEPS
+    PACE, KL_SHARE = defaults.MONTE_CARLO_PACE, defaults.MONTE_CARLO_KL_SHARE
 
     baseline: str | Callable[[Any], Any] | None = "value"
     """`"value"` (a learned V), `"mean"` (of earlier episodes), None, or a function b(obs)."""
@@ -75,16 +75,20 @@ class Reinforce(BaseAgent[ReinforceOptions]):
 
     def _ticks_wanted(self, collector: Collector) -> int:
         if self.options.episodes_per_update is None:
-            has_enough = collector.n_steps >= defaults.batch_steps(collector)
+            size = defaults.batch_steps(collector, defaults.MONTE_CARLO_BATCH_GROWTH)
+            has_enough = collector.n_steps >= size
         else:
             has_enough = collector.n_closed >= self.options.episodes_per_update
         return 0 if has_enough and collector.is_between_episodes else sys.maxsize
 
     def _update(self, rollout: Rollout) -> None:
         options, critic = self.options, self._critic
+        lesson = None
+        if critic and critic.replays:
+            lesson = critic.review(rollout, self.gamma, defaults.BASELINE_LAMBDA)
         # Only a critic can say what a truncated episode would have gone on to earn.
         beyond = critic.final_values(rollout) if critic else np.zeros(rollout.n_segments)
-        returns = returns_to_go(rollout.rewards, options.gamma, rollout.last, beyond)
+        returns = returns_to_go(rollout.rewards, self.gamma, rollout.last, beyond)
         is_whole = options.returns == "trajectory"
         credits = trajectory_returns(returns, rollout.last) if is_whole else returns
 
@@ -93,6 +97,8 @@ class Reinforce(BaseAgent[ReinforceOptions]):
         else:
             for t in range(rollout.n_steps):
                 self._step(rollout, slice(t, t + 1), returns, credits, n_episodes=1)
+        if critic and lesson:  # only now, as a baseline must not know the returns that it judges
+            critic.study(lesson)
         if options.baseline == "mean":
             baselines.update_mean(self._memory, credits, rollout.last)
 
@@ -105,8 +111,8 @@ class Reinforce(BaseAgent[ReinforceOptions]):
         advantages = self._actor.novelty.guide(rollout, credits[steps] - baseline)
         # Centring makes up for a critic that lags, but would blind the actor to a lone episode.
         weights = self._actor.scaled(advantages, center=bool(self._critic) and n_episodes > 1)
-        self._actor.ascend(pi, self._evened(pi.seen, weights), divisor=n_episodes)
-        if self._critic:
+        self._actor.ascend(pi, weights, divisor=n_episodes)
+        if self._critic and not self._critic.replays:
             self._critic.fit(pi.seen, baseline, returns, divisor=n_episodes)
 
     def _baseline(self, seen: Observed) -> Array:

@@ -1,37 +1,58 @@
-"""Recent value targets. A critic that is fitted to the latest batch alone forgets the rest."""
+"""The latest steps. A critic that is fitted to one batch alone forgets the rest."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgagents.agents.defaults import CRITIC_SAMPLES, REPLAY_SHARE
 from pgagents.arrays import Array
-from pgagents.envs import Observed
+from pgagents.envs import Observed, Rollout
 
 MAX_BYTES = 2**25
 
 
-class Replay:
-    def __init__(self, rng: np.random.Generator, capacity: int) -> None:
-        self._rng, self._capacity = rng, capacity
-        self.columns: list[Array] = []
-        """Rows, states, targets and, for a Q critic, actions."""
+class Steps(NamedTuple):
+    """What a critic needs of a `Rollout`: N steps, then what followed each of S segments."""
 
-    def add(self, seen: Observed, targets: Array, actions: Array | None, n_ever: float) -> None:
-        """Keep these targets and the latest share of all `n_ever`; early ones soon go stale."""
-        new = [seen.rows, seen.states, targets] + ([] if actions is None else [actions])
-        keep = max(
-            len(targets),
-            min(int(n_ever * REPLAY_SHARE), self._capacity, MAX_BYTES // seen.rows[0].nbytes),
-        )
-        if self.columns:
-            new = [np.concatenate(pair)[-keep:] for pair in zip(self.columns, new, strict=True)]
-        self.columns = new
+    rows: Array
+    states: Array
+    actions: Array
+    """Which of the critic's outputs each step trains: the action for Q, and 0 for V."""
+    rewards: Array
+    is_last: Array
 
-    def sample(self) -> tuple[Observed, Array, Array | None]:
-        size = len(self.columns[0])
-        index: Any = (
-            self._rng.integers(size, size=CRITIC_SAMPLES) if size > CRITIC_SAMPLES else slice(None)
+    final_rows: Array
+    final_states: Array
+    final_actions: Array
+    terminated: Array
+
+    @staticmethod
+    def of(rollout: Rollout, actions: Array | None, final_actions: Array | None) -> "Steps":
+        is_last = np.zeros(rollout.n_steps, bool)
+        is_last[rollout.last] = True
+        return Steps(
+            rollout.seen.rows,
+            rollout.seen.states,
+            np.zeros(rollout.n_steps, np.int32) if actions is None else actions,
+            rollout.rewards,
+            is_last,
+            rollout.final.rows,
+            rollout.final.states,
+            np.zeros(rollout.n_segments, np.int32) if final_actions is None else final_actions,
+            rollout.terminated,
         )
-        rows, states, targets, *actions = (column[index] for column in self.columns)
-        return Observed(rows, rows[:, :0], states), targets, actions[0] if actions else None
+
+    def seen(self, index: Any = slice(None)) -> Observed:
+        rows = self.rows[index]
+        return Observed(rows, rows[:, :0], self.states[index])
+
+    @property
+    def final(self) -> Observed:
+        return Observed(self.final_rows, self.final_rows[:, :0], self.final_states)
+
+    def followed_by(self, new: "Steps", limit: int) -> "Steps":
+        """The latest `limit` steps of both, or fewer if they are large, but all the new ones."""
+        limit = max(len(new.rows), min(limit, MAX_BYTES // new.rows[0].nbytes))
+        start = max(0, len(self.rows) + len(new.rows) - limit)
+        segment = np.count_nonzero(self.is_last[:start])
+        kept = [column[start:] for column in self[:5]] + [column[segment:] for column in self[5:]]
+        return Steps(*map(np.concatenate, zip(kept, new, strict=True)))

@@ -23,6 +23,7 @@ def capture(agent: "BaseAgent[Any]") -> dict[str, Any]:
         "generator": agent._rng.bit_generator.state,
         "acting": agent._sampler.noise.state(),
         "predicting": agent._predictor.sampler.noise.state(),
+        "normalization": agent._normalization.state(),
         "actor": agent._actor.state(),
         "critic": critic and critic.state(),
         "algorithm": agent._memory,
@@ -39,6 +40,7 @@ def restore(agent: "BaseAgent[Any]", state: Mapping[str, Any], is_reseeded: bool
     agent.history += [Episode(r, int(n), int(t), s) for r, n, t, s in state["history"].tolist()]
     agent._earlier_timesteps, agent._n_updates = state["timesteps"], state["updates"]
     agent.run_id, agent._seconds = state["run_id"], state["seconds"]
+    agent._normalization.restore(state["normalization"])
     agent._actor.restore(state["actor"])
     if agent._critic is not None:
         agent._critic.restore(state["critic"])

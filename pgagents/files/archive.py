@@ -16,8 +16,9 @@ import torch
 from pgagents.arrays import Array
 from pgagents.errors import CheckpointError
 from pgagents.files.atomic import replacing
+from pgagents.files.migrations import MIGRATIONS
 
-FORMAT = 1
+FORMAT = 2
 INDEX = "pgagents.json"
 MAX_BYTES = 2**33
 MAX_INDEX_BYTES = 2**26
@@ -67,12 +68,15 @@ def read(source: FileSource) -> dict[str, Any]:
     with blaming(source), zipfile.ZipFile(file) as bundle:
         _require_ours(bundle, _label(source))
         index = json.loads(bundle.read(INDEX))
-        if index["format"] != FORMAT:
+        if index["format"] not in (*MIGRATIONS, FORMAT):
             raise CheckpointError(
-                f"{_label(source)} has format {index['format']}, and this pgagents reads format "
-                f"{FORMAT}. If it comes from a newer release, upgrade pgagents."
+                f"{_label(source)} has format {index['format']}, and this pgagents reads up to "
+                f"format {FORMAT}. If it comes from a newer release, upgrade pgagents."
             )
-        return dict(_decode(index["contents"], cache(lambda name: _read_array(bundle, name))))
+        contents = dict(_decode(index["contents"], cache(lambda name: _read_array(bundle, name))))
+        for older in range(index["format"], FORMAT):
+            MIGRATIONS[older](contents)
+        return contents
 
 
 @contextmanager

@@ -25,6 +25,35 @@ class Rescale(nn.Module):
         return (inputs - self.shift) * self.scale
 
 
+class RmsNorm(nn.Module):
+    """y = x / √mean(x²), so that no observation, however far out, gives large activations."""
+
+    EPSILON = 1e-8
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs * (inputs.square().mean(dim=-1, keepdim=True) + self.EPSILON).rsqrt()
+
+
+class Squash(nn.Module):
+    """Bends the means of bounded actions into range, as `ActionCodec.decode` bends a draw."""
+
+    centers: Tensor
+    half_ranges: Tensor
+    is_bounded: Tensor
+
+    def __init__(self, centers: Array, half_ranges: Array, is_bounded: Array, reach: float) -> None:
+        super().__init__()
+        self.reach = reach
+        self.register_buffer("centers", torch.tensor(centers))
+        self.register_buffer("half_ranges", torch.tensor(half_ranges))
+        self.register_buffer("is_bounded", torch.tensor(is_bounded))
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        means, rest = outputs[..., : len(self.centers)], outputs[..., len(self.centers) :]
+        bent = self.reach * self.half_ranges * ((means - self.centers) / self.half_ranges).tanh()
+        return torch.cat([torch.where(self.is_bounded, self.centers + bent, means), rest], dim=-1)
+
+
 class AppendLogStd(nn.Module):
     """Appends a learned log σ, the same in every state, for each Gaussian mean."""
 

@@ -1,5 +1,6 @@
 """A module behind the quickest backend that equals it, kept in step with the user's changes."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 
@@ -18,7 +19,15 @@ class Network:
     Changes to tensors in place show at once; all others show after `refresh`.
     """
 
-    def __init__(self, owner: nn.Module, name: str, input_gradients: bool = False) -> None:
+    def __init__(
+        self,
+        owner: nn.Module,
+        name: str,
+        input_gradients: bool = False,
+        part: Callable[[], nn.Module] | None = None,
+    ) -> None:
+        """`part` gives the layers to run, if those are not the whole child."""
+        self._part = part
         self._owner, self._name, self._input_gradients = owner, name, input_gradients
         self._derive()
 
@@ -37,7 +46,7 @@ class Network:
         self._fingerprint = self._take_fingerprint()
         self._training_fingerprint = self._take_training_fingerprint()
 
-        backend = self._choose_backend(module)
+        backend = self._choose_backend(self._part() if self._part else module)
         self.is_fast = isinstance(backend, NumpyBackend)
         self.run, self.record = backend.run, backend.record
 

@@ -79,7 +79,10 @@ class Linear(Op):
     def record(self, inputs: Array) -> tuple[Array, Backward]:
         def backward(gradient: Array, visits: Visits) -> Any:
             visits.append((self, inputs, gradient))
-            return gradient.dot(self.weight) if self.propagates else None
+            if not self.propagates:
+                return None
+            is_outer = len(self.weight) == 1  # which BLAS is slow at
+            return gradient * self.weight if is_outer else gradient.dot(self.weight)
 
         return self.run(inputs), backward
 
@@ -121,6 +124,35 @@ def elu(module: nn.ELU) -> Op:
 
 def silu(module: nn.SiLU) -> Op:
     return Elementwise(lambda x: x * sigmoid(x), lambda x, y: y + sigmoid(x) * (1 - y))
+
+
+class RmsNorm(Op):
+    def __init__(self) -> None:
+        epsilon = layers.RmsNorm.EPSILON
+
+        def run(inputs: Array) -> Array:
+            if inputs.ndim > 1:
+                return self.record(inputs)[0]
+            outputs: Array = inputs * (float(inputs.dot(inputs)) / len(inputs) + epsilon) ** -0.5
+            return outputs
+
+        super().__init__(run)
+
+    def record(self, inputs: Array) -> tuple[Array, Backward]:
+        factors = 1 / np.sqrt(_mean_product(inputs, inputs) + layers.RmsNorm.EPSILON)
+        outputs = inputs * factors
+
+        def backward(gradient: Array, visits: Visits) -> Any:
+            by_inputs = outputs * -_mean_product(gradient, outputs)
+            by_inputs += gradient
+            by_inputs *= factors
+            return by_inputs
+
+        return outputs, backward
+
+
+def _mean_product(left: Array, right: Array) -> Any:
+    return np.einsum("ij,ij->i", left, right)[:, None] / left.shape[1]
 
 
 class Reshape(Op):

@@ -25,6 +25,8 @@ class NaturalSettings(NamedTuple):
     """The cap on η. It lets steps shrink as the gradient vanishes."""
     decay: float = 0.9
     refresh_every: int = 4
+    momentum: float = 0.0
+    """How much of the earlier gradients is added to each. It averages their noise."""
 
 
 class NaturalRule(StepRule):
@@ -38,8 +40,13 @@ class NaturalRule(StepRule):
         assert probe is not None
         settings, state = self.settings, self.state
         count = state.get("steps", 0)
-        if count % settings.refresh_every == 0 or count < settings.refresh_every:
+        is_early = count < settings.refresh_every and count.bit_count() == 1  # steps 1, 2, 4, ...
+        if count % settings.refresh_every == 0 or is_early:
             state = self._with_new_curvature(probe)
+        if kept := settings.momentum:
+            if "gradient" in state:  # these shares leave the size of independent noise as it is
+                gradient = kept * state["gradient"] + sqrt(1 - kept**2) * gradient
+            state = {**state, "gradient": gradient}
         direction = self._precondition(state, gradient)
         curvature = max(float(direction.dot(gradient)), 1e-30)
         length = min(settings.longest_step, sqrt(2 * size / curvature))

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, ClassVar
+from math import log
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -10,14 +11,26 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from pgagents import checks
-from pgagents.networks.layers import AppendLogStd, Rescale
+from pgagents.arrays import Array
+from pgagents.networks.layers import AppendLogStd, Rescale, RmsNorm, Squash
 from pgagents.policies.scaler import ObservationScaler
 from pgagents.spaces import ActionCodec, ObservationCodec
+from pgagents.spaces.actions import SQUASH_REACH
 from pgagents.spaces.observations import holds_bytes
 from pgagents.spaces.tree import Leaf
 
 MAX_WEIGHTS = 2**28  # in one built-in network: 1 GiB of float32
 MAX_LAYERS = 1000
+
+Design = Literal["plain", "single-step", "tuned"]
+"""What the built-in layers suit: any step rule, updates from single steps, or natural steps."""
+
+TUNED_CRITIC_WIDTH = 96
+NOISE_EXPONENT = 1 / 3  # σ = n ** -this for n action numbers, whose noise adds up
+NORMALIZES_FIRST_LAYER = True
+# Only the direction of a normalised layer's weights counts, so small ones soon give way to what
+# is learned. Large ones would keep the units of the first observations for good.
+ACTOR_FIRST_GAIN, CRITIC_FIRST_GAIN, FIRST_BIAS = 0.5, 0.5, 1.0
 
 
 class BasePolicy(nn.Module):
@@ -31,11 +44,14 @@ class BasePolicy(nn.Module):
             critic's apart.
         activation_fn: The class of the layers between them. By default ReLU, or tanh for an
             agent that updates from single steps, which uncentred activations unsettle.
-        log_std_init: The first log σ of `Box` actions. 0 makes σ half the range.
+        log_std_init: The first log σ of `Box` actions, with σ in half ranges. By default
+            −log(n) / 3 for n squashed numbers, and otherwise 0.
     """
 
     normalizes_by_default: ClassVar[bool] = True
     default_net_arch: ClassVar[tuple[int, ...]] = (64, 64)
+    may_squash: ClassVar[bool] = False
+    """Whether, for natural steps, tanh bends `Box` actions into their bounds."""
 
     actor: nn.Module
     critic: nn.Module | None
@@ -49,7 +65,7 @@ class BasePolicy(nn.Module):
         *,
         net_arch: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
         activation_fn: Callable[[], nn.Module] | None = None,
-        log_std_init: float = 0.0,
+        log_std_init: float | None = None,
     ) -> None:
         super().__init__()
         self.observation_space, self.action_space = observation_space, action_space
@@ -65,13 +81,33 @@ class BasePolicy(nn.Module):
         if isinstance(activation_fn, nn.Module) or not callable(activation_fn or nn.ReLU):
             raise TypeError(f"activation_fn must be a class like nn.ReLU, not {activation_fn!r}.")
         self._activation_fn = activation_fn
-        self.steps_singly = False
-        """Whether the agent updates from single steps. It sets this before `assemble`."""
-        self.log_std_init = checks.number("log_std_init", log_std_init, -20, 20)
+        self._has_default_critic = widths.get("vf") is None
+        self.design: Design = "plain"
+        """The agent sets this before `assemble`."""
+        is_given = log_std_init is not None
+        self._log_std_init = (
+            checks.number("log_std_init", log_std_init, -20, 20) if is_given else None
+        )
 
     @property
     def activation_fn(self) -> Callable[[], nn.Module]:
-        return self._activation_fn or (nn.Tanh if self.steps_singly else nn.ReLU)
+        return self._activation_fn or (nn.Tanh if self.design == "single-step" else nn.ReLU)
+
+    @property
+    def _squashes(self) -> bool:
+        is_bounded = bool(self.action_codec.is_bounded.any())
+        return self.may_squash and self.design == "tuned" and is_bounded
+
+    @property
+    def log_std_init(self) -> float:
+        n_means = int(self.action_codec.is_mean.sum())
+        usual = -NOISE_EXPONENT * log(n_means) if self._squashes else 0.0
+        return usual if self._log_std_init is None else self._log_std_init
+
+    @property
+    def actor_gain(self) -> float:
+        """Of the last layer. At 0, the first observations' unknown units sway no action."""
+        return 0.0 if self.scaler.adapts else 0.01
 
     def _read_widths(self, widths: Any) -> list[int]:
         if widths is None:
@@ -92,7 +128,12 @@ class BasePolicy(nn.Module):
 
     def build_critic(self, n_values: int) -> nn.Module:
         """A module from scaled features (N, n_features) to values (N, n_values)."""
-        return self.mlp([self.n_features, *self.critic_widths, n_values], output_gain=0.0)
+        return self._critic_mlp(self.n_features, n_values)
+
+    def _critic_mlp(self, n_inputs: int, n_values: int) -> nn.Sequential:
+        is_widened = self.design == "tuned" and self._has_default_critic
+        widths = [TUNED_CRITIC_WIDTH if is_widened else width for width in self.critic_widths]
+        return self.tuned_mlp([n_inputs, *widths, n_values], 0.0, CRITIC_FIRST_GAIN)
 
     def mlp(self, widths: Sequence[int], output_gain: float) -> nn.Sequential:
         """Linear layers of these widths, from input to output, with activations between."""
@@ -102,24 +143,50 @@ class BasePolicy(nn.Module):
             stack += [orthogonal(nn.Linear(n_inputs, n_outputs), 2**0.5), self.activation_fn()]
         return nn.Sequential(*stack, orthogonal(nn.Linear(widths[-2], widths[-1]), output_gain))
 
+    def tuned_mlp(
+        self, widths: Sequence[int], output_gain: float, first_gain: float
+    ) -> nn.Sequential:
+        """`mlp`, but for natural steps with its first hidden layer normalised."""
+        network = self.mlp(widths, output_gain)
+        if self.design == "tuned" and len(widths) > 2 and NORMALIZES_FIRST_LAYER:
+            first: Any = network[0]
+            nn.init.normal_(first.weight, std=first_gain / widths[0] ** 0.5)
+            nn.init.normal_(first.bias, std=first_gain * FIRST_BIAS)
+            network[1] = nn.Sequential(RmsNorm(), network[1])
+        return network
+
+    def unsquashed_actor(self) -> nn.Module:
+        """The actor up to the Gaussian that actions are drawn from, before they are squashed."""
+        actor = self.actor
+        is_squashed = type(actor) is nn.Sequential and type(actor[-1]) is Squash
+        self.action_codec.squashes = is_squashed
+        return actor[:-1] if is_squashed else actor  # type: ignore[index]
+
     def forward(self, features: Tensor) -> Tensor:
         """Flat, unscaled features to logits or means, followed by the log σ of any means."""
         outputs: Tensor = self.actor(features)
         return outputs
 
     def get_extra_state(self) -> Tensor:
-        """Whether there are tanh layers. Weights alone do not show which default they suit."""
-        return torch.tensor(any(isinstance(layer, nn.Tanh) for layer in self.modules()))
+        """Which of the default layers without weights there are; the weights suit only those."""
+        kinds = {type(layer) for layer in self.modules()}
+        return torch.tensor((nn.Tanh in kinds) + 2 * (RmsNorm in kinds))
 
     def set_extra_state(self, state: Any) -> None:
         """`load_state_dict` has checked it, before any weight was copied."""
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
-        has_tanh = bool(self.get_extra_state())
-        if bool(state_dict.get("_extra_state", has_tanh)) != has_tanh:
+        mine = int(self.get_extra_state())
+        theirs, has_tanh = int(state_dict.get("_extra_state", mine)), mine % 2
+        if theirs % 2 != has_tanh:
             raise ValueError(
                 f"These weights were trained {'without' if has_tanh else 'with'} tanh layers, "
                 "unlike this policy. Give both the same activation_fn in policy_kwargs."
+            )
+        if theirs != mine:
+            raise ValueError(
+                "These weights are of a network that was built for another step rule or release. "
+                "Load the saved agent itself, and change its options with custom_objects."
             )
         return super().load_state_dict(state_dict, *args, **kwargs)
 
@@ -132,7 +199,10 @@ class BasePolicy(nn.Module):
             )
         adapts = self.normalizes_by_default if normalize is None else normalize
         self.scaler = ObservationScaler(self.observation_codec, self._pictures(), adapts)
-        self.actor = self._whole_actor()
+        self.actor = actor = self._whole_actor()
+        if self._squashes:
+            codec = self.action_codec
+            actor.append(Squash(codec.centers, codec.half_ranges, codec.is_bounded, SQUASH_REACH))
         self.critic = self._whole_critic(n_values) if n_values else None
         self.register_buffer("value_scale", torch.tensor([0.0, 1.0], dtype=torch.float64))
         self.eval()
@@ -140,7 +210,7 @@ class BasePolicy(nn.Module):
     def _pictures(self) -> list[Leaf]:
         return [leaf for leaf in self.observation_codec.leaves if holds_bytes(leaf)]
 
-    def _whole_actor(self) -> nn.Module:
+    def _whole_actor(self) -> nn.Sequential:
         body = self._checked(self.build_actor(), "build_actor", self.n_outputs)
         return nn.Sequential(self.scaler.rescale, body, *self._to_env_units(), *self._log_std())
 
@@ -148,9 +218,17 @@ class BasePolicy(nn.Module):
         body = self._checked(self.build_critic(n_values), "build_critic", n_values)
         return nn.Sequential(self.scaler.rescale, body)
 
-    def _checked(self, module: nn.Module, maker: str, width: int) -> nn.Module:
-        with torch.no_grad():
-            shape = tuple(module.eval()(torch.zeros(2, self.n_features)).shape)
+    def _checked(self, module: nn.Module, maker: str, width: int, n_more: int = 0) -> nn.Module:
+        """The module, if it maps the features and `n_more` numbers to `width` outputs."""
+        n_inputs = self.n_features + n_more
+        try:
+            with torch.no_grad():
+                shape = tuple(module.eval()(torch.zeros(2, n_inputs)).shape)
+        except RuntimeError as error:
+            raise ValueError(
+                f"The module from {type(self).__name__}.{maker}() must take shape (N, {n_inputs}), "
+                f"but it raised: {error}"
+            ) from error
         if shape != (2, width):
             raise ValueError(
                 f"The module from {type(self).__name__}.{maker}() gives shape {shape} for a "
@@ -164,9 +242,14 @@ class BasePolicy(nn.Module):
             return []
         return [Rescale(-centers / half_ranges, half_ranges)]
 
-    def _log_std(self) -> list[nn.Module]:
+    def first_log_stds(self) -> Array:
+        """Of each `Box` action number, in the env's units."""
         half_ranges = self.action_codec.half_ranges[self.action_codec.is_mean]
-        return [AppendLogStd(self.log_std_init + np.log(half_ranges))] if len(half_ranges) else []
+        log_stds: Array = self.log_std_init + np.log(half_ranges)
+        return log_stds
+
+    def _log_std(self) -> list[nn.Module]:
+        return [AppendLogStd(self.first_log_stds())] if self.action_codec.is_mean.any() else []
 
 
 def require_modest(n_weights: int) -> None:

@@ -93,6 +93,7 @@ class CnnPolicy(BasePolicy):
     """Two separate convolutional networks, for pictures alone or inside a `Dict` or `Tuple`."""
 
     default_net_arch = (128,)
+    may_squash = True
 
     def _pictures(self) -> list[Leaf]:
         pictures = find_pictures(self.observation_codec)
@@ -104,7 +105,7 @@ class CnnPolicy(BasePolicy):
         return pictures
 
     def build_actor(self) -> nn.Module:
-        return convolutional(self, [*self.actor_widths, self.n_outputs], 0.01)
+        return convolutional(self, [*self.actor_widths, self.n_outputs], self.actor_gain)
 
     def build_critic(self, n_values: int) -> nn.Module:
         return convolutional(self, [*self.critic_widths, n_values], 0.0)

@@ -31,7 +31,7 @@ class LinearPolicy(BasePolicy):
         action_space: spaces.Space[Any],
         *,
         features: Callable[[Any, int], Any] | None = None,
-        log_std_init: float = 0.0,
+        log_std_init: float | None = None,
     ) -> None:
         super().__init__(observation_space, action_space, log_std_init=log_std_init)
         if features is not None and not callable(features):
@@ -51,7 +51,7 @@ class LinearPolicy(BasePolicy):
     def _pictures(self) -> list[Leaf]:
         return []
 
-    def _whole_actor(self) -> nn.Module:
+    def _whole_actor(self) -> nn.Sequential:
         if self.features is None:
             return super()._whole_actor()
         width = self._phi_of_each_action(self.observation_codec.example()[None]).shape[1]

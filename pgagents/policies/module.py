@@ -71,7 +71,7 @@ class ModulePolicy(BasePolicy):
             return convolutional(self, [*self.critic_widths, n_values], 0.0)
         return super().build_critic(n_values)
 
-    def _whole_actor(self) -> nn.Module:
+    def _whole_actor(self) -> nn.Sequential:
         self.module.eval()
         if not any(parameter.requires_grad for parameter in self.module.parameters()):
             raise ValueError("The policy module has no trainable parameters.")

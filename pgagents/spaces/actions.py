@@ -8,11 +8,18 @@ from gymnasium import spaces
 
 from pgagents.arrays import Array
 from pgagents.errors import EnvDataError
-from pgagents.spaces.distributions import Bernoulli, Categorical, Distribution, Gaussian, Joint
+from pgagents.spaces.distributions import (
+    ILLEGAL_LOGIT,
+    Bernoulli,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Joint,
+)
 from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves, to_numpy
 
-ILLEGAL_LOGIT = np.float32(-1e30)  # finite, so that 0 · log 0 comes out as 0
 WIDEST_RANGE = 1e9  # a wider side, such as float32's largest number, stands for "unbounded"
+SQUASH_REACH = 1.03  # in half ranges: a little past the bounds, which are often the best actions
 
 
 class ActionCodec:
@@ -30,6 +37,9 @@ class ActionCodec:
         self.centers = np.zeros(self.n_outputs, np.float32)
         self.half_ranges = np.ones(self.n_outputs, np.float32)
         self.is_mean = np.zeros(self.n_outputs, bool)
+        self.is_bounded = np.zeros(self.n_outputs, bool)
+        self.squashes = False
+        """Whether tanh bends a sample into its bounds before it is clipped."""
         self.distribution = self._build_distribution()
 
         self.decode = self._build_decoder()
@@ -58,12 +68,13 @@ class ActionCodec:
                 parts.append(Gaussian(leaf.size))
                 part_columns.append(np.concatenate([columns, log_stds]))
                 self.is_mean[place] = True
-                self.centers[place], self.half_ranges[place] = _center_and_half_range(leaf.space)
+                ranges = _ranges(leaf.space)
+                self.centers[place], self.half_ranges[place], self.is_bounded[place] = ranges
         simple = spaces.Discrete | spaces.MultiBinary | spaces.Box
         return parts[0] if isinstance(self.space, simple) else Joint(parts, part_columns)
 
     def _build_decoder(self) -> Callable[[Any], Any]:
-        decoders = [leaf_decoder(leaf) for leaf in self.leaves]
+        decoders = list(map(self._leaf_decoder, self.leaves, self.columns))
         if not self.leaves[0].path:
             return decoders[0]
         slices = consecutive_slices([leaf.size for leaf in self.leaves])
@@ -73,6 +84,22 @@ class ActionCodec:
         ]
         parts, space = list(zip(decoders, places, strict=True)), self.space
         return lambda x: assemble(space, iter([decode(x[place]) for decode, place in parts]))
+
+    def _leaf_decoder(self, leaf: Leaf, place: slice) -> Callable[[Any], Any]:
+        decode, is_bounded = _legalizer(leaf), self.is_bounded[place]
+        if not is_bounded.any():
+            return decode
+        center, half_range = self.centers[place], self.half_ranges[place]
+        reach = SQUASH_REACH * half_range
+
+        def squash(x: Array) -> Any:
+            return np.where(is_bounded, center + reach * np.tanh((x - center) / half_range), x)
+
+        def squash_around_zero(x: Array) -> Any:
+            return reach * np.tanh(x / half_range)
+
+        bend = squash if center.any() or not is_bounded.all() else squash_around_zero
+        return lambda x: decode(bend(x) if self.squashes else x)
 
     def read_mask(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> Array:
         """A new boolean array, (*batch_shape, number of choices), with True for legal."""
@@ -116,17 +143,17 @@ class ActionCodec:
         return masked
 
 
-def _center_and_half_range(space: spaces.Box) -> tuple[Array, Array]:
-    """Where exploration starts and how far it reaches: the whole range, or ±1 if there is none."""
+def _ranges(space: spaces.Box) -> tuple[Array, Array, Array]:
+    """Each number's center and half range (±1 stands in for no bounds), and if it has both."""
     low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
     reach = WIDEST_RANGE * np.clip(np.maximum(low, -high), 1, 1e100)  # more if it lies far from 0
     has_low, has_high = low > -reach, high < reach
     low = np.where(has_low, low, np.where(has_high, np.minimum(high - 2, -1), -1))
     high = np.where(has_high, high, np.maximum(low + 2, 1))
-    return (low + high) / 2, np.where(high > low, (high - low) / 2, 1)
+    return (low + high) / 2, np.where(high > low, (high - low) / 2, 1), has_low & has_high
 
 
-def leaf_decoder(leaf: Leaf) -> Callable[[Any], Any]:
+def _legalizer(leaf: Leaf) -> Callable[[Any], Any]:
     """The function from a leaf's samples to its legal values."""
     space = leaf.space
     shape, dtype = space.shape, space.dtype

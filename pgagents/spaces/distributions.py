@@ -15,6 +15,8 @@ from pgagents.arrays import Array, all_finite
 from pgagents.errors import DivergenceError
 from pgagents.spaces.tree import consecutive_slices
 
+ILLEGAL_LOGIT = np.float32(-1e30)  # finite, so that 0 · log 0 comes out as 0
+
 
 class Distribution(ABC):
     """π(·|s) for a batch of states."""
@@ -53,6 +55,10 @@ class Distribution(ABC):
     @abstractmethod
     def kl(self, old: Array, new: Array) -> Any:
         """KL(π_old ‖ π_new), (N,)."""
+
+    def barrier_gradient(self, outputs: Array) -> Any:
+        """∇ of the mean log π over all legal actions, (N, n_outputs). 0 unless they are few."""
+        return np.zeros_like(outputs)
 
 
 def log_softmax(logits: Array) -> Array:
@@ -113,6 +119,10 @@ class Categorical(Distribution):
         log_probs = _finite_log_softmax(old)
         return (np.exp(log_probs) * (log_probs - _finite_log_softmax(new))).sum(axis=1)
 
+    def barrier_gradient(self, outputs: Array) -> Any:
+        is_legal = (outputs > ILLEGAL_LOGIT).astype(np.float32)
+        return is_legal / is_legal.sum(axis=1, keepdims=True) - self.probabilities(outputs)
+
     @staticmethod
     def _index(actions: Array) -> tuple[Array, Array]:
         return np.arange(len(actions)), actions.ravel().astype(np.intp, copy=False)
@@ -151,6 +161,9 @@ class Bernoulli(Distribution):
 
     def kl(self, old: Array, new: Array) -> Any:
         return self._cross_entropy(old, new) - self._cross_entropy(old, old)
+
+    def barrier_gradient(self, outputs: Array) -> Any:
+        return 0.5 - np.exp(_log_sigmoid(outputs))
 
     @staticmethod
     def _cross_entropy(old: Array, new: Array) -> Any:
@@ -243,6 +256,10 @@ class Joint(Distribution):
 
     def kl(self, old: Array, new: Array) -> Any:
         return sum(part.kl(old[:, own], new[:, own]) for part, own in self._parts)
+
+    def barrier_gradient(self, outputs: Array) -> Any:
+        gradients = [part.barrier_gradient(outputs[:, own]) for part, own in self._parts]
+        return self._scatter(outputs, gradients)
 
     def _pieces(
         self, outputs: Array, other: Array, slices: list[slice]

@@ -9,7 +9,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from pgagents.policies import BasePolicy
-from pgagents.spaces.actions import ILLEGAL_LOGIT, box_limits
+from pgagents.spaces.actions import box_limits
+from pgagents.spaces.distributions import ILLEGAL_LOGIT
 from pgagents.spaces.tree import Leaf
 
 EXAMPLE_BATCH = 2  # a tracer takes a size of 1 for a constant

@@ -54,6 +54,7 @@ KNOWN = {
     "no-ops": lambda: between(nn.Identity(), nn.Dropout(0.5)),
     "nested": lambda: between(nn.Sequential(nn.Tanh(), nn.Sequential(nn.Linear(WIDTH, WIDTH)))),
     "rescale": lambda: between(layers.Rescale(np.arange(WIDTH), np.linspace(-1, 2, WIDTH))),
+    "rms": lambda: between(layers.RmsNorm(), nn.ReLU()),
     "reshape": lambda: between(layers.Reshape((2, 3)), nn.Tanh(), nn.Flatten()),
     "log std": lambda: nn.Sequential(between(), layers.AppendLogStd(np.zeros(3))),
     "softmax": lambda: layers.Logits(nn.Sequential(between(nn.ReLU()), nn.Softmax(dim=-1))),

@@ -193,3 +193,21 @@ def test_a_mask_touches_only_the_choices_of_a_mixed_space():
     assert (pair.draw(masked)[:, 2] == 1).all()
     expected = sum(part.entropy() for part in pair.parts) - pair.parts[1].entropy()
     assert_allclose(pair.ours.entropy(masked), expected.detach(), **TOLERANCE)
+
+
+@each_case
+def test_the_barrier_is_the_gradient_of_the_mean_log_probability_of_the_choices(name):
+    pair = Pair(name)
+    total = 0 * pair.tensor.sum()
+    for part in pair.parts:
+        if isinstance(part, td.Categorical):
+            total = total + part.logits.mean(dim=1).sum()
+        elif isinstance(bit := part.base_dist, td.Bernoulli):
+            total = total + (bit.probs * (1 - bit.probs)).log().sum() / 2
+    assert_allclose(pair.ours.barrier_gradient(pair.outputs), pair.slope(total), **TOLERANCE)
+
+
+def test_the_barrier_leaves_illegal_actions_alone():
+    codec = ActionCodec(spaces.Discrete(3))
+    outputs = codec.apply_masks(np.log(np.float32([[1, 5, 3]])), np.array([[True, False, True]]))
+    assert_allclose(codec.distribution.barrier_gradient(outputs), [[0.25, 0, -0.25]], atol=1e-6)

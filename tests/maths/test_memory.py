@@ -9,6 +9,7 @@ from gymnasium.wrappers import TimeLimit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pgagents import PPO, ActorCritic, Reinforce, evaluate_policy
+from pgagents.policies import MlpLstmPolicy
 from tests.maths.access import flat, randomize
 from tests.maths.toy_envs import Cue, Drift, Recorded
 
@@ -147,3 +148,15 @@ def test_no_fixed_cut_hides_a_cue_from_the_gradient(wait):
     before = gates[:, 0].clone()
     agent.learn(16)
     assert (gates[:, 0] != before).any()
+
+
+def test_a_subclass_can_give_the_recurrent_policy_its_own_perceptron():
+    class Policy(MlpLstmPolicy):
+        def build_actor(self):
+            head = torch.nn.Linear(self.n_features + self.lstm_hidden_size, self.n_outputs)
+            head.weight.data.zero_()
+            head.bias.data = torch.tensor([1.0, 3.0]).log()
+            return head
+
+    agent = ActorCritic(Policy, Cue(), seed=0)
+    np.testing.assert_allclose(agent.action_probabilities([1, 0]), [0.25, 0.75], rtol=1e-5)

@@ -6,8 +6,10 @@ import torch
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation, TransformReward
 from numpy.testing import assert_allclose
+from torch import nn
 
 from pgagents import PPO, ActorCritic, Reinforce
+from pgagents.policies import MlpPolicy
 from pgagents.policies.scaler import ObservationScaler
 from pgagents.spaces import ObservationCodec
 from tests.maths.access import randomize, regress_critic, rescale_critic
@@ -20,7 +22,8 @@ def scaled(space, features, sizes, pictures=False):
     codec = ObservationCodec(space)
     scaler = ObservationScaler(codec, codec.leaves if pictures else [], adapts=True)
     for batch in np.split(features, np.cumsum(sizes)[:-1]):
-        scaler.update(batch)
+        scaler.measure(batch)
+        scaler.apply_to([])
     return scaler.rescale(torch.tensor(features)).numpy()
 
 
@@ -133,3 +136,30 @@ def test_values_come_out_in_the_envs_units(agent_class, options):
     agent = agent_class("MlpPolicy", env, gamma=0.5, optimizer="natural", seed=0, **options)
     agent.learn(400)
     assert_allclose(agent.value([0, 1, 2]), [2750, 3500, 3000], rtol=0.03)
+
+
+class OwnForward(nn.Module):
+    def __init__(self, n_values):
+        super().__init__()
+        self.head, self.body = nn.Linear(8, n_values), nn.Linear(3, 8)
+
+    def forward(self, features):
+        return self.head(self.body(features).tanh())
+
+
+def test_rescaling_keeps_the_values_of_a_critic_with_its_own_forward():
+    class Policy(MlpPolicy):
+        def build_critic(self, n_values):
+            return OwnForward(n_values)
+
+    agent = ActorCritic(Policy, Drift(), n_steps=20, seed=0).learn(total_timesteps=20)
+    values, spread = agent.value(STATES), agent.policy.value_scale[1].item()
+    rescale_critic(agent, 300 + 100 * STATES[:, 0].astype(float))
+    assert agent.policy.value_scale[1] > 20 * spread
+    assert_allclose(agent.value(STATES), values, atol=1e-3)
+
+
+def test_one_batch_is_enough_to_learn_the_level_of_the_values():
+    env = Script([5.0] * 40, terminated=False, truncated=True)
+    agent = ActorCritic("MlpPolicy", env, gamma=0.99, n_steps=40, seed=0).learn(1)
+    assert_allclose(agent.value([0, 20, 39]), 5 / (1 - 0.99), rtol=1e-4)

@@ -1,7 +1,7 @@
-"""Writes the saved agents in format_1/, and what each of them predicts.
+"""Adds saved agents in the installed release's format, and what each of them predicts.
 
-Files of a released format must stay loadable, so do not run this to make a failing test pass.
-Usage: python tests/data/make_format_1.py
+Files of a released format must stay loadable, so those that exist are left as they are.
+Usage: python tests/data/make_saved_agents.py
 """
 
 import json
@@ -12,8 +12,9 @@ import numpy as np
 from torch import nn
 
 from pgagents import PPO, ActorCritic, Reinforce
+from pgagents.files.archive import FORMAT
 
-FOLDER = Path(__file__).with_name("format_1")
+FOLDER = Path(__file__).with_name(f"format_{FORMAT}")
 
 
 def small_agents():
@@ -24,11 +25,17 @@ def small_agents():
     yield "online", ActorCritic("LinearPolicy", "Blackjack-v1", n_steps=1, seed=0)
     module = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Linear(4, 2))
     yield "ppo", PPO(module, "CartPole-v1", n_steps=8, learning_rate=0.01, **small)
+    yield "q_critic", ActorCritic("MlpPolicy", "Acrobot-v1", critic="q", n_steps=8, **small)
+    tiny = small | {"policy_kwargs": {"net_arch": [4], "lstm_hidden_size": 2}}
+    yield "recurrent", PPO("MlpLstmPolicy", "Pendulum-v1", n_steps=8, **tiny)
 
 
 def main():
-    expected = {}
+    index = FOLDER / "expected.json"
+    expected = json.loads(index.read_text()) if index.exists() else {}
     for name, agent in small_agents():
+        if name in expected:
+            continue
         agent.learn(5).save(FOLDER / name)
         batch = gym.make_vec(agent.env.spec.id, 4, vectorization_mode="sync").reset(seed=0)[0]
         observations = np.transpose(batch) if isinstance(batch, tuple) else batch
@@ -43,7 +50,7 @@ def main():
         if isinstance(agent.action_space, gym.spaces.Discrete):
             expected[name]["probabilities"] = agent.action_probabilities(batch).tolist()
     lines = (f" {json.dumps(name)}: {json.dumps(facts)}" for name, facts in expected.items())
-    (FOLDER / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    index.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

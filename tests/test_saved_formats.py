@@ -1,4 +1,4 @@
-"""Files written in format 1 stay usable. `data/make_format_1.py` wrote them."""
+"""Files of every format stay usable. `data/make_saved_agents.py` wrote them."""
 
 import json
 from pathlib import Path
@@ -7,15 +7,19 @@ import numpy as np
 import pytest
 
 from pgagents import BaseAgent
-from tests.agents import actor_weights
+from tests.agents import actor_weights, assert_same_run
 
-FOLDER = Path(__file__).parent / "data" / "format_1"
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+EXPECTED = {
+    index.parent / name: facts
+    for index in sorted(Path(__file__).parent.glob("data/format_*/expected.json"))
+    for name, facts in json.loads(index.read_text()).items()
+}
+each_file = pytest.mark.parametrize("path", EXPECTED, ids=lambda x: f"{x.parent.name}-{x.name}")
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_it_loads_predicts_the_same_and_trains_on(name):
-    agent, expected = BaseAgent.load(FOLDER / name), EXPECTED[name]
+@each_file
+def test_it_loads_predicts_the_same_and_trains_on(path):
+    agent, expected = BaseAgent.load(path), EXPECTED[path]
     assert type(agent).__name__ == expected["class"]
     assert agent.num_timesteps == expected["timesteps"]
     assert [episode.reward for episode in agent.history] == expected["rewards"]
@@ -31,3 +35,10 @@ def test_it_loads_predicts_the_same_and_trains_on(name):
     after = actor_weights(agent.learn(4))
     assert agent.num_episodes == len(expected["rewards"]) + 4
     assert np.isfinite(after).all() and (after != before).any()
+
+
+@each_file
+def test_it_is_the_same_agent_when_saved_again(path, tmp_path):
+    agent = BaseAgent.load(path)
+    again = BaseAgent.load(agent.save(tmp_path / "again"))
+    assert_same_run(again.learn(3), agent.learn(3))
