@@ -11,11 +11,11 @@ from pathlib import Path
 
 from . import contenders, isolation, machine, report, runner
 from .results import Results
-from .sections import SECTIONS
+from .sections import SECTIONS, ablation
 from .selection import Selection
 from .tasks import TASK_GROUPS
 
-CONTENDERS = {name: [name] for name in contenders.ALL} | {
+CONTENDERS = {name: [name] for name in (*contenders.ALL, *ablation.PARTS)} | {
     "pgagents": list(contenders.OURS),
     "peers": list(contenders.PEERS),
 }
@@ -32,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     names = {"nargs": "+", "default": [], "metavar": "NAME"}
     steps = [*SECTIONS, "report"]
     add("steps", nargs="*", metavar="STEP", help=f"any of {', '.join(steps)} (default: all)")
-    add("--short", action="store_true", help="one seed of CartPole, and brief timings")
+    add("--short", action="store_true", help="one seed of each step, in brief")
     add("--contenders", choices=CONTENDERS, help="any of %(choices)s", **names)
     add("--tasks", choices=TASKS, help="any of %(choices)s", **names)
     add("--seeds", nargs="+", type=int, default=[], help="from 100 up, they are reported apart")

@@ -81,15 +81,15 @@ class Referee:
         self.outcome = "unsolved"
         self._judge = judge
         self._cpu_limit = cpu_limit
-        self._clock = Clock()
+        self.clock = Clock()
 
     def ends_run(self, steps: int, predict: Predict) -> bool:
         """Check the policy if a check is due, and say whether training must end now."""
-        cpu = self._clock.cpu
+        cpu = self.clock.cpu
         if steps < self.due and cpu < self._cpu_limit:
             return False
-        reading = {"steps": int(steps), "cpu": round(cpu, 4), "wall": round(self._clock.wall, 4)}
-        with self._clock.stopped():
+        reading = {"steps": int(steps), "cpu": round(cpu, 4), "wall": round(self.clock.wall, 4)}
+        with self.clock.stopped():
             verdict = self._judge(predict)
             self.checks.append(reading | verdict)
             self.due = min(next_check(steps), self.budget)

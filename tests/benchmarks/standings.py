@@ -3,7 +3,7 @@
 import math
 from statistics import median
 
-from .tasks import TASKS, Task
+from .tasks import REINFORCE_PEERS, RL_TOOLS, TASKS, Task
 
 OUR_SEEDS = 10
 PEER_SEEDS = 5
@@ -25,11 +25,12 @@ def runs_of(runs: list[dict], contender: str, task: Task) -> list[dict]:
 
 
 def fastest_peer(runs: list[dict], task: Task, least_seeds: int = 1) -> tuple[str | None, float]:
-    """The peer with the lowest median CPU time and that time, or ``(None, inf)``."""
+    """Of those with the Zoo's values, by median CPU time; `(None, inf)` if none has solved it."""
     best, best_time = None, math.inf
     for peer in task.peers:
         own = runs_of(runs, peer, task)
-        if len(own) >= least_seeds and median_to_solve(own) < best_time:
+        is_tuned = peer not in (RL_TOOLS, *REINFORCE_PEERS)
+        if is_tuned and len(own) >= least_seeds and median_to_solve(own) < best_time:
             best, best_time = peer, median_to_solve(own)
     return best, best_time
 

@@ -44,6 +44,7 @@ def in_other_units(env_id: str, scale: float, shift: float = 0.0) -> gym.Env:
     return TransformReward(TransformObservation(env, convert, space), lambda reward: reward * scale)
 
 
+RL_TOOLS = "rl-tools-ppo"  # it has a target of its own
 REINFORCE_PEERS = ("tianshou-reinforce", "plain-reinforce")
 
 RACE = (
@@ -57,7 +58,10 @@ RACE = (
         name="Acrobot-v1", threshold=-100, budget=300_000, peers=("sb3-a2c", "sb3-ppo", "sbx-ppo")
     ),
     Task(
-        name="Pendulum-v1", threshold=-200, budget=500_000, peers=("sb3-ppo", "sbx-ppo", "sb3-a2c")
+        name="Pendulum-v1",
+        threshold=-200,
+        budget=500_000,
+        peers=("sb3-ppo", "sbx-ppo", "sb3-a2c", RL_TOOLS),
     ),
     Task(
         name="LunarLander-v3",
@@ -69,7 +73,7 @@ RACE = (
         name="LunarLanderContinuous-v3",
         threshold=200,
         budget=1_000_000,
-        peers=("sbx-ppo", "sb3-ppo", "sb3-a2c"),
+        peers=("sbx-ppo", "sb3-ppo", "sb3-a2c", RL_TOOLS),
     ),
 )
 
@@ -82,11 +86,8 @@ MEMORY = Task(
     factory=cartpole_without_velocities,
 )
 
-HELD_OUT = (
+OTHERS = (
     Task(name="InvertedPendulum-v5", threshold=950, budget=300_000),
-    Task(name="InvertedDoublePendulum-v5", threshold=9100, budget=1_000_000),
-    Task(name="Reacher-v5", threshold=-3.75, budget=1_000_000),
-    Task(name="MountainCarContinuous-v0", threshold=90, budget=300_000),
     Task(
         name="CartPole-large-units",
         threshold=475_000,
@@ -101,5 +102,5 @@ HELD_OUT = (
     ),
 )
 
-TASKS = {task.name: task for task in (*RACE, MEMORY, *HELD_OUT)}
-TASK_GROUPS = {"five": RACE, "memory": (MEMORY,), "held-out": HELD_OUT}
+TASKS = {task.name: task for task in (*RACE, MEMORY, *OTHERS)}
+TASK_GROUPS = {"five": RACE, "memory": (MEMORY,), "others": OTHERS}

@@ -22,6 +22,7 @@ PEERS = {
     "sbx-ppo": Contender("SBX PPO", "zoo", "sbx.PPO"),
     "sb3-recurrent-ppo": Contender("RecurrentPPO", "zoo", "sb3_contrib.RecurrentPPO"),
     "sb3-maskable-ppo": Contender("MaskablePPO", "zoo", "sb3_contrib.MaskablePPO"),
+    "rl-tools-ppo": Contender("rl-tools PPO", "rl_tools"),
     "tianshou-reinforce": Contender("Tianshou REINFORCE", "tianshou_reinforce"),
     "plain-reinforce": Contender("Plain REINFORCE loop", "plain_reinforce"),
 }

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..results import Results
-from . import tables, targets
+from . import tables, targets, wide
 
 CURVES = "benchmark-curves.png"
 TABLES = "benchmark-tables.md"
@@ -26,10 +26,14 @@ def write(results: Results, directory: Path) -> str:
     drawn = draw(runs, directory / CURVES)
     parts = {
         "Targets": targets.table_of(section),
+        "The wide suite": wide.scores(section("wide")),
+        "What each part is worth": wide.ablations(section("ablation")),
         "Time to solve": tables.race(runs, "five"),
         "Memory": tables.race(runs, "memory"),
-        "Held-out tasks": tables.race(runs, "held-out"),
-        "Tuning seeds": tables.race(section("race", tuning), "five", "memory", "held-out"),
+        "Other tasks and units": tables.race(runs, "others"),
+        "Tuning seeds": tables.race(section("race", tuning), "five", "memory", "others"),
+        "Tuning seeds, wide suite": wide.scores(section("wide", tuning)),
+        "Every seed of the race": tables.race_seeds(runs),
         "Learning curves": f"![Learning curves]({CURVES})" if drawn else "",
         "Staying solved": tables.stays_solved(section("stays-solved")),
         "Discrete observations": tables.table_scores(section("scores")),

@@ -45,6 +45,19 @@ def race(runs: list[dict], *groups: str) -> str:
     return table(header[:width], (row[:width] for row in rows))
 
 
+def race_seeds(runs: list[dict]) -> str:
+    def outcome(run: dict) -> str:
+        return number(run["cpu"]) if run["outcome"] == "solved" else run["outcome"]
+
+    rows = (
+        (task.name, label(contender), ", ".join(map(outcome, own)))
+        for task in TASKS.values()
+        for contender in (*contenders.OURS, *task.peers)
+        if (own := _by_seed(runs, contender, task.name))
+    )
+    return table(("Task", "Contender", "CPU seconds to solve, by seed"), rows)
+
+
 def pace(runs: list[dict]) -> str:
     """The machine's pace during each side's runs. If they differ, so do the CPU seconds."""
     rows = []

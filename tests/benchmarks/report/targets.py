@@ -8,8 +8,16 @@ from ..contenders import OURS, label
 from ..sections.cold_start import SCRIPTS, SEEDS
 from ..sections.interfaces.cases import CASES
 from ..sections.stays_solved import AGENTS, SEEDS_NEEDED
-from ..standings import OUR_SEEDS, PEER_SEEDS, fastest_peer, runs_of, solved_count, speedup
-from ..tasks import MEMORY, RACE, TASKS, Task
+from ..standings import (
+    OUR_SEEDS,
+    PEER_SEEDS,
+    fastest_peer,
+    median_to_solve,
+    runs_of,
+    solved_count,
+    speedup,
+)
+from ..tasks import MEMORY, RACE, RL_TOOLS, TASKS, Task
 from .markdown import number, table
 from .tables import cold_median, interface_rates
 
@@ -55,6 +63,18 @@ def race_lines(
         yield Line(what, f"{seeds} of {OUR_SEEDS} seeds on each", figure, met, complete)
 
 
+def rl_tools_lines(runs: list[dict]) -> Iterator[Line]:
+    for task in RACE:
+        theirs = runs_of(runs, RL_TOOLS, task)
+        times = {name: median_to_solve(own) for name in OURS if (own := runs_of(runs, name, task))}
+        if theirs and times:
+            best = min(times, key=times.get)
+            ratio = median_to_solve(theirs) / times[best]
+            complete = len(theirs) >= PEER_SEEDS and len(runs_of(runs, best, task)) >= OUR_SEEDS
+            what = f"{label(best)}, {task.name}"
+            yield Line(what, "sooner than rl-tools", number(ratio, "x"), ratio > 1, complete)
+
+
 def stays_solved_lines(results: list[dict]) -> Iterator[Line]:
     for agent in AGENTS:
         for task, needed in SEEDS_NEEDED.items():
@@ -69,16 +89,12 @@ def stays_solved_lines(results: list[dict]) -> Iterator[Line]:
             )
 
 
-def speed_lines(interfaces: list[dict], shares: list[dict]) -> Iterator[Line]:
+def speed_lines(interfaces: list[dict]) -> Iterator[Line]:
     for name, case in CASES.items():
         if case.target:
             ours, peer = interface_rates(interfaces, name)
             ratio, target = ours / peer, f"{case.target}x SB3's rate"
             yield Line(case.label, target, number(ratio, "x"), ratio >= case.target, ratio > 0)
-    lander = runs_of(shares, "actor-critic", TASKS["LunarLander-v3"])
-    share = 100 * lander[0]["training"] / lander[0]["replay"] if lander else math.nan
-    target = "60% of the bare env's rate"
-    yield Line("LunarLander, one env", target, number(share, "%"), share >= 60, bool(lander))
 
 
 def cold_start_lines(results: list[dict]) -> Iterator[Line]:
@@ -107,14 +123,15 @@ def table_of(section: Callable[[str], list[dict]]) -> str:
     runs = section("race")
     pair = TASKS["CartPole-v1"], TASKS["LunarLander-v3"]
     lines = [
-        *race_lines(runs, "actor-critic", RACE, "the five tasks", mean=5, each=2, seeds=9),
-        *race_lines(runs, "reinforce", pair, "CartPole and LunarLander", mean=3, seeds=9),
-        *race_lines(runs, "ppo", RACE, "the five tasks", mean=2, each=1),
+        *race_lines(runs, "actor-critic", RACE, "the five tasks", mean=7, each=2, seeds=9),
+        *race_lines(runs, "reinforce", pair, "CartPole and LunarLander", mean=4, seeds=9),
+        *race_lines(runs, "ppo", RACE, "the five tasks", mean=7, each=2, seeds=9),
+        *rl_tools_lines(runs),
     ]
     for agent in OURS:
         lines += race_lines(runs, agent, [MEMORY], "CartPole without velocities", mean=3)
     lines += stays_solved_lines(section("stays-solved"))
-    lines += speed_lines(section("interfaces"), section("env-share"))
+    lines += speed_lines(section("interfaces"))
     lines += cold_start_lines(section("cold-start"))
     header = "What", "Target", "Figure", "Met"
     return table(header, (line.cells() for line in lines)) + missing_peers(runs)

@@ -4,10 +4,22 @@ Each has ``entries(selection)``, which lists its measurements, and ``measure(ent
 which takes one and returns its figures. ``rows`` are the section's results so far.
 """
 
-from . import cold_start, env_share, interfaces, long_run, race, scores, stays_solved
+from . import (
+    ablation,
+    cold_start,
+    env_share,
+    interfaces,
+    long_run,
+    race,
+    scores,
+    stays_solved,
+    wide,
+)
 
 SECTIONS = {
     "race": race,
+    "wide": wide,
+    "ablation": ablation,
     "stays-solved": stays_solved,
     "scores": scores,
     "long-run": long_run,

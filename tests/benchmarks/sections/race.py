@@ -15,7 +15,7 @@ def entries(selection: Selection) -> Iterator[Entry]:
     for task in RACE[:1] if selection.short and not selection.tasks else TASKS.values():
         for peer in task.peers[:1] if selection.short else task.peers:
             yield from (Entry(peer, task.name, seed) for seed in selection.seeds_or(PEER_SEEDS))
-        for agent in contenders.OURS:
+        for agent in contenders.OURS if task.peers else ["actor-critic"]:
             yield from (Entry(agent, task.name, seed) for seed in selection.seeds_or(OUR_SEEDS))
 
 

@@ -58,6 +58,7 @@ CASES = {
     "online": train("CartPole, `n_steps=1`", n_steps=1, target=5),
     "lander": train("LunarLander, one env", "LunarLander-v3"),
     "box-actions": train("Pendulum, one env", "Pendulum-v1"),
+    "cheetah": train("HalfCheetah, one env", "HalfCheetah-v5", ("actor-critic", "sb3-ppo"), 5),
     "discrete-small": train("`Discrete(16)` observations", partial(noise_env.with_states, 16)),
     "discrete-large": train("`Discrete(2000)` observations", partial(noise_env.with_states, 2000)),
     "dict-small": dict_case(2, 4),

@@ -73,7 +73,7 @@ def evaluating(library, seconds: float, *, episodes: int) -> float:
 
 def storing(library, seconds: float, *, load: bool, net_arch: list[int]) -> float:
     agent = library.build("CartPole-v1", policy_kwargs={"net_arch": net_arch})
-    library.learn(agent, 100)
+    library.learn(agent, 1000)
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "agent.zip")
         saved = agent.save(path) or path  # SB3 returns nothing.
