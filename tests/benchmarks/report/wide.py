@@ -52,7 +52,7 @@ def scores(results: list[dict]) -> str:
 
 
 def ablations(results: list[dict]) -> str:
-    """A cell is empty where the part plays no role."""
+    """A cell is empty where the part plays no role, or the run would be long."""
 
     def cell(scores: list[float]) -> str:
         return f"**{shown(median(scores))}** ({'; '.join(map(shown, scores))})" if scores else ""

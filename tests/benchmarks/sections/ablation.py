@@ -28,7 +28,7 @@ class Part(NamedTuple):
 
     label: str
     changes: dict
-    tasks: tuple[str, ...] = tuple(TASKS)
+    tasks: tuple[str, ...] = tuple(name for name in TASKS if "Double" not in name)
 
 
 def _default(**values) -> dict:
@@ -38,7 +38,7 @@ def _default(**values) -> dict:
 DISCRETE = ("Patrol", "LunarLander-v3")
 CONTINUOUS = tuple(name for name in TASKS if name not in DISCRETE)
 PARTS = {
-    "whole": Part("All parts", {}),
+    "whole": Part("All parts", {}, tuple(TASKS)),
     "no-reuse": Part("Without reused batches", {"n_batches": 1}),
     "no-squash": Part(
         "Clipping for tanh", {"policies.mlp:MlpPolicy.may_squash": False}, CONTINUOUS
@@ -59,6 +59,7 @@ PARTS = {
     "no-schedules": Part(
         "Batch, step size and γ fixed",
         _default(BATCH_GROWTH=0, KL_HALF_LIFE=float("inf"), HORIZON_GROWTH=0),
+        tuple(TASKS),
     ),
 }
 
