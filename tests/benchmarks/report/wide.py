@@ -39,7 +39,7 @@ def _rows(results: list[dict], agent: str) -> Iterator[tuple[str, ...]]:
             label(agent),
             f"{own[0]['steps'] // 1000:,}k",
             f"{median(row['cpu'] for row in own):.0f} s",
-            ", ".join(map(shown, scores)),
+            "; ".join(map(shown, scores)),
             shown(median(scores)),
             ("" if target is None else shown(target)) + (f" (rule: {shown(rule)})" if rule else ""),
             verdict,
