@@ -52,9 +52,9 @@ def predict_case(label: str, shape: tuple[int, ...], deterministic: bool, target
 
 
 CASES = {
-    "one-env": train("CartPole, one env", target=20),
+    "one-env": train("CartPole, one env"),
     "8-envs": train("CartPole, 8 envs", n_envs=8),
-    "256-envs": train("CartPole, 256 envs", n_envs=256, target=5),
+    "256-envs": train("CartPole, 256 envs", n_envs=256),
     "online": train("CartPole, `n_steps=1`", n_steps=1, target=5),
     "lander": train("LunarLander, one env", "LunarLander-v3"),
     "box-actions": train("Pendulum, one env", "Pendulum-v1"),
