@@ -13,7 +13,7 @@ from pgagents import BaseAgent, BaseCallback, evaluate_policy
 from pgagents.callbacks import EvalCallback
 from pgagents.errors import EnvDataError
 from tests.agents import ALGORITHMS, assert_same_run, lengths, record_batches, weights
-from tests.toy_envs import AnySpaces, Bandit, Countdown, Spoil
+from tests.toy_envs import AnySpaces, Bandit, Countdown, ReusesItsArray, Spoil
 
 CLIFF = next(name for name in gym.registry if name.startswith("CliffWalking-"))
 
@@ -93,14 +93,8 @@ def test_so_does_one_inside_a_wrapper(old):
         ALGORITHMS["PPO"](lambda: gym.wrappers.TimeLimit(old(), 9), n_envs=2).learn(1)
 
 
-class OneArray(Bandit):
-    def __init__(self):
-        super().__init__(truncates=True)
-        self.array = np.zeros(1, np.float32)
-
-    def observe(self):
-        self.array[0] = self.time
-        return self.array
+class OneArray(ReusesItsArray, Bandit):
+    pass
 
 
 @pytest.mark.parametrize("n_envs", [1, 2])

@@ -153,11 +153,15 @@ def test_a_compressed_file_is_refused_before_it_is_unpacked(method, monkeypatch)
         PPO.load(file)
 
 
-def test_a_file_that_declares_more_than_it_has(saved):
+@pytest.mark.parametrize(
+    ("size", "message"),
+    [(2**30, r"declares 1,073,\d+,\d+ bytes"), (2**50, f"the limit is {archive.MAX_BYTES:,}")],
+)
+def test_a_file_that_declares_more_than_it_has(saved, size, message):
     with zipfile.ZipFile(saved, "a") as bundle:
         bundle.writestr("padding", b"")
-        bundle.getinfo("padding").file_size = 2**30
-    with pytest.raises(CheckpointError, match=r"declares 1,073,\d+,\d+ bytes"):
+        bundle.getinfo("padding").file_size = size
+    with pytest.raises(CheckpointError, match=message):
         PPO.load(saved)
 
 
@@ -223,14 +227,6 @@ def test_a_file_of_a_newer_format(saved):
 def test_a_file_with_a_part_missing(saved, key):
     rewrite_index(saved, lambda index: index["contents"].pop(key))
     with pytest.raises(CheckpointError, match=f"damaged or incomplete.*{key}"):
-        PPO.load(saved)
-
-
-def test_a_file_that_declares_a_huge_member(saved):
-    with zipfile.ZipFile(saved, "a") as bundle:
-        bundle.writestr("padding", b"")
-        bundle.getinfo("padding").file_size = 2**50
-    with pytest.raises(CheckpointError, match=f"the limit is {archive.MAX_BYTES:,}"):
         PPO.load(saved)
 
 

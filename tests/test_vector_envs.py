@@ -17,7 +17,7 @@ from tests.agents import (
     record_batches,
     weights,
 )
-from tests.toy_envs import AnySpaces, Bandit, Countdown, Masked, Spoil
+from tests.toy_envs import AnySpaces, Bandit, Countdown, Masked, ReusesItsArray, Spoil
 from tests.vector_envs import MODES, VECTOR_KINDS, vectorized
 
 each_kind = pytest.mark.parametrize("kind", VECTOR_KINDS)
@@ -193,14 +193,8 @@ def test_one_env_in_every_slot_is_refused(kind, wrap):
             evaluate_policy(ALGORITHMS["PPO"](Countdown()), env)
 
 
-class OneArray(Countdown):
-    def __init__(self):
-        super().__init__(truncates=True)
-        self.array = np.zeros(1, np.float32)
-
-    def observe(self):
-        self.array[0] = self.time
-        return self.array
+class OneArray(ReusesItsArray, Countdown):
+    pass
 
 
 @each_kind

@@ -122,3 +122,15 @@ class Spoil(gym.Wrapper):
         self.n_steps += 1
         result = self.env.step(action)
         return self.change(*result) if self.n_steps == self.at else result
+
+
+class ReusesItsArray:
+    """Before a `Countdown` among the bases, it changes and returns one array at each step."""
+
+    def __init__(self):
+        super().__init__(truncates=True)
+        self.array = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.array[0] = self.time
+        return self.array
