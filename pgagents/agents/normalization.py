@@ -14,6 +14,7 @@ from pgagents.networks import Network
 from pgagents.policies import BasePolicy
 
 FIRST_OBSERVATIONS = 128  # these set the units in which untrained weights are read
+FIRST_SINGLE_STEPS = 3000  # single steps lack the large first batch, which spans some episodes
 REFRESH_STEPS = 128  # moving the statistics costs as much for one step as for many
 
 
@@ -53,10 +54,7 @@ class Normalization:
         if not scaler.adapts:
             yield True
         elif self._is_settled:
-            self._waiting.append(seen.rows)
-            if sum(map(len, self._waiting)) >= REFRESH_STEPS:
-                self._update(np.concatenate(self._waiting), [])
-                self._waiting = []
+            self._update_when_due(seen.rows, REFRESH_STEPS, [])
             yield True
         elif not scaler.count:
             inputs = network_inputs(self._policy, seen)
@@ -66,11 +64,22 @@ class Normalization:
             yield "actor" not in self._untrained or np.array_equal(outputs, now)
         else:  # small batches have not yet shown the units
             yield True
-            self._update(seen.rows, self._untrained)
+            self._update_when_due(
+                seen.rows, scaler.count // FIRST_OBSERVATIONS * 8, self._untrained
+            )
+
+    def _update_when_due(self, rows: Any, due: int, untrained: list[str]) -> None:
+        self._waiting.append(rows)
+        if sum(map(len, self._waiting)) >= due:
+            self._update(np.concatenate(self._waiting), untrained)
+            self._waiting = []
 
     @property
     def _is_settled(self) -> bool:
-        return self._policy.scaler.count >= FIRST_OBSERVATIONS
+        is_online = self._policy.design == "single-step"
+        return self._policy.scaler.count >= (
+            FIRST_SINGLE_STEPS if is_online else FIRST_OBSERVATIONS
+        )
 
     def _update(self, rows: Any, untrained: list[str]) -> None:
         scaler = self._policy.scaler

@@ -163,3 +163,13 @@ def test_one_batch_is_enough_to_learn_the_level_of_the_values():
     env = Script([5.0] * 40, terminated=False, truncated=True)
     agent = ActorCritic("MlpPolicy", env, gamma=0.99, n_steps=40, seed=0).learn(1)
     assert_allclose(agent.value([0, 20, 39]), 5 / (1 - 0.99), rtol=1e-4)
+
+
+def test_single_steps_take_their_units_from_more_than_the_start_of_one_episode():
+    agent = ActorCritic("MlpPolicy", "Acrobot-v1", n_steps=1, learning_rate=0, seed=0)
+    first_layer = agent.policy.actor[1][0].weight
+    as_built = first_layer.detach().clone()
+    agent.learn(total_timesteps=2000)  # by now the swings are several times as wide as at first
+    assert torch.equal(first_layer, as_built)
+    agent.learn(total_timesteps=1500)
+    assert not torch.equal(first_layer, as_built)
