@@ -16,6 +16,7 @@ nav:
   - Guides:
       - Your own env: envs.md
       - Your own policy: policies.md
+      - Your own algorithm: own-algorithm.md
       - Recurrent policies: memory.md
       - Callbacks and metrics: callbacks.md
       - Saving and loading: saving.md

@@ -3,18 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from pgagents.version import VERSION
+
+__version__ = VERSION
 
 if TYPE_CHECKING:
     from pgagents import callbacks as callbacks
-    from pgagents.agents.actor_critic import ActorCritic as ActorCritic
-    from pgagents.agents.base import BaseAgent as BaseAgent
-    from pgagents.agents.ppo import PPO as PPO
-    from pgagents.agents.reinforce import Reinforce as Reinforce
+    from pgagents.algorithms import *  # noqa: F403
     from pgagents.callbacks import BaseCallback as BaseCallback
     from pgagents.episode import Episode as Episode
     from pgagents.errors import DivergenceError as DivergenceError
-    from pgagents.evaluation import evaluate_policy as evaluate_policy
     from pgagents.policies import BasePolicy as BasePolicy
     from pgagents.policies import register_policy as register_policy
     from pgagents.tools.comparison import Comparison as Comparison
@@ -24,27 +22,23 @@ if TYPE_CHECKING:
     from pgagents.tools.ray_env import RayVectorEnv as RayVectorEnv
     from pgagents.tools.ray_env import RemoteEnvError as RemoteEnvError
     from pgagents.tools.video import record_video as record_video
+    from pgagents.training.evaluation import evaluate_policy as evaluate_policy
 
 # Names are imported on first use, so that the command line does not wait for torch.
-_HOMES = {
-    "ActorCritic": "agents.actor_critic",
-    "BaseAgent": "agents.base",
-    "BaseCallback": "callbacks",
-    "BasePolicy": "policies",
-    "Comparison": "tools.comparison",
-    "DivergenceError": "errors",
-    "Episode": "episode",
-    "PPO": "agents.ppo",
-    "RayVectorEnv": "tools.ray_env",
-    "Reinforce": "agents.reinforce",
-    "RemoteEnvError": "tools.ray_env",
-    "compare": "tools.comparison",
-    "evaluate_policy": "evaluation",
-    "export_onnx": "tools.export",
-    "plot_learning_curve": "tools.plot",
-    "record_video": "tools.video",
-    "register_policy": "policies",
+_NAMES = {
+    "algorithms": ("ActorCritic", "BaseAgent", "PPO", "Reinforce"),
+    "callbacks": ("BaseCallback",),
+    "episode": ("Episode",),
+    "errors": ("DivergenceError",),
+    "policies": ("BasePolicy", "register_policy"),
+    "tools.comparison": ("Comparison", "compare"),
+    "tools.export": ("export_onnx",),
+    "tools.plot": ("plot_learning_curve",),
+    "tools.ray_env": ("RayVectorEnv", "RemoteEnvError"),
+    "tools.video": ("record_video",),
+    "training.evaluation": ("evaluate_policy",),
 }
+_HOMES = {name: home for home, names in _NAMES.items() for name in names}
 __all__ = list(_HOMES)
 
 

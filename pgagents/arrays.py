@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Vector = Any
+"""Flat weights or gradients: an array for a network on the CPU, and else a tensor on its device."""
 
 
 def all_finite(values: Array) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from pgagents.arrays import Array
-from pgagents.extras import require
+from pgagents.optional import require
 from pgagents.spaces.tree import to_numpy
 
 

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from pgagents.arrays import Array
+from pgagents.stateful import Stateful
 
 MOST_NUMBERS = 2**22  # a larger batch, of pictures, is measured on an even sample of its rows
 
 
 @dataclass
-class Moments:
+class Moments(Stateful):
     """Of a stream of numbers, or of each column of a stream of rows."""
+
+    saved = ("count", "mean", "variance")
 
     count: float = 0
     mean: Any = 0.0

@@ -21,15 +21,15 @@ class one_thread:
 
     def __init__(self, torch_too: bool = True) -> None:
         self._torch_too = torch_too
-        self._thread = current_thread()
+        self.thread = current_thread()
 
     def __enter__(self) -> None:
         with _lock:
             libraries = _blas().lib_controllers
-            self._before: list[int] = [torch.get_num_threads(), *(x.num_threads for x in libraries)]
-            is_nested = any(other._thread is self._thread for other in _active)
+            self.before: list[int] = [torch.get_num_threads(), *(x.num_threads for x in libraries)]
+            is_nested = any(other.thread is self.thread for other in _active)
             if _active and not is_nested:  # what was just read is another thread's limit
-                self._before = _active[0]._before
+                self.before = _active[0].before
             _active.append(self)
             if self._torch_too:
                 torch.set_num_threads(1)
@@ -44,8 +44,8 @@ class one_thread:
         with _lock:
             if self not in _active:
                 return
-            torch.set_num_threads(self._before[0])
-            for library, count in zip(_blas().lib_controllers, self._before[1:], strict=True):
+            torch.set_num_threads(self.before[0])
+            for library, count in zip(_blas().lib_controllers, self.before[1:], strict=True):
                 library.set_num_threads(count)
             # threadpoolctl lets no other thread set OpenBLAS until a limit of this one has ended.
             with _blas().limit(limits=None):

@@ -61,12 +61,12 @@ def assert_same_run(first, second):
 
 
 def record_batches(agent):
-    """A list that fills with each rollout that the agent learns from."""
-    batches, update = [], agent._update
+    """A list that fills with each batch that the agent learns from."""
+    batches, update = [], agent.train
 
-    def record_and_update(rollout):
-        batches.append(rollout)
-        update(rollout)
+    def record_and_update(batch):
+        batches.append(batch)
+        update(batch)
 
-    agent._update = record_and_update
+    agent.train = record_and_update
     return batches

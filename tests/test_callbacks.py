@@ -133,10 +133,10 @@ def test_watching_changes_nothing(make_variant):
 
 def test_a_hook_that_nobody_overrides_does_not_slow_the_loop(tmp_path):
     def count_pauses(callback):
-        agent = ALGORITHMS["Reinforce"](Countdown(50))
-        collector, pauses = agent._training_collector(), []
+        agent = ALGORITHMS["Reinforce"](Countdown(50)).learn(0)
+        collector, pauses = agent.experience.collector, []
         advance = collector.advance
-        collector.advance = lambda ticks: pauses.append(advance(ticks))
+        collector.advance = lambda count: pauses.append(advance(count))
         agent.learn(2, callback=callback)
         return len(pauses)
 

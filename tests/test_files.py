@@ -19,7 +19,7 @@ from torch import nn
 
 from pgagents import PPO, ActorCritic, BaseAgent, BasePolicy, Episode, Reinforce
 from pgagents.errors import CheckpointError
-from pgagents.files import archive
+from pgagents.saving import archive
 from tests.agents import ALGORITHMS, assert_same_run
 from tests.toy_envs import Bandit, Countdown
 

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 from pgagents import BaseAgent, BaseCallback, DivergenceError, evaluate_policy
-from pgagents.agents import budget
 from pgagents.callbacks import CSVLogger, EvalCallback
+from pgagents.training import budget
 from tests.agents import ALGORITHMS, assert_same_run, episodes, lengths, record_batches, weights
 from tests.toy_envs import Bandit, Countdown, Spoil
 

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation, TransformReward
 
 from pgagents import PPO, ActorCritic, Reinforce, evaluate_policy
+from tests.agents import record_batches
 from tests.benchmarks.applied import Inventory
 
 AGENTS = [ActorCritic, PPO, Reinforce]
@@ -103,20 +104,13 @@ def test_raw_features_of_any_size_are_learned_from(agent_class, clutter):
 @pytest.mark.parametrize("policy", ["MlpPolicy", "MlpLstmPolicy"])
 def test_the_gradient_is_taken_at_the_policy_that_acted(agent_class, policy):
     agent, gaps = agent_class(policy, "LunarLander-v3", seed=0), []
-    learn_from, update, acting = agent._learn_from, agent._update, []
+    train = agent.train
 
-    def outputs(rollout):
-        return agent._sampler.outputs(*rollout.seen)[0]
+    def compare_then_train(batch):
+        gaps.append(np.abs(agent.actor.evaluate(batch).log_prob - batch.log_probs).max())
+        train(batch)
 
-    def note_then_learn(rollout, remaining):
-        acting[:] = [outputs(rollout)]
-        learn_from(rollout, remaining)
-
-    def compare_then_update(rollout):
-        gaps.append(np.abs(outputs(rollout) - acting[0]).max())
-        update(rollout)
-
-    agent._learn_from, agent._update = note_then_learn, compare_then_update
+    agent.train = compare_then_train
     agent.learn(total_timesteps=3500)
     assert len(gaps) >= 10
     assert max(gaps) < 1e-4
@@ -212,12 +206,14 @@ def test_a_goal_near_the_start_is_found_too(agent_class):
 
 @pytest.mark.parametrize("policy", ["MlpPolicy", "MlpLstmPolicy"])
 def test_statistics_that_move_far_change_neither_actions_nor_values(policy):
-
-    trained = ActorCritic(policy, "Pendulum-v1", seed=0).learn(total_timesteps=2000)
+    trained = ActorCritic(policy, "Pendulum-v1", seed=0)
+    batches = record_batches(trained)
+    trained.learn(total_timesteps=2000)
+    del trained.train
     agent, states = deepcopy(trained), np.float32([[1, 2, 3], [-50, 0, 400]])
-    seen = trained._critic._replay.seen()
+    seen = batches[0].seen
     for _ in range(30):
-        with agent._normalization.following(seen._replace(rows=30 * seen.rows + 100)):
+        with agent.learner.normalization.following(seen._replace(rows=30 * seen.rows + 100)):
             pass
     assert (agent.policy.scaler.rescale.scale < trained.policy.scaler.rescale.scale / 10).all()
     for read in (lambda x: x.predict(states, True)[0], lambda x: x.value(states)):

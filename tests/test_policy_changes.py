@@ -128,7 +128,7 @@ def test_a_hook_on_gradients_is_called(register, monkeypatch):
     assert (actor_weights(agent) != everything).any()
     agent.learn(3)
     assert not torch.equal(first(agent.policy).weight, weight)
-    assert agent._actor.network.is_fast
+    assert agent.actor.network.is_fast
 
 
 @pytest.mark.parametrize("change", ["instance", "class", "global hook"])

@@ -92,7 +92,7 @@ def test_only_the_rest_of_an_unfinished_episode_is_lost(
     np.testing.assert_array_equal(weights(loaded), weights(agent))
     later = record_batches(loaded)
     assert set(lengths(loaded.learn(12))) == {5}
-    waiting = loaded._training_collector().n_steps
+    waiting = loaded.experience.collector.n_steps
     assert sum(batch.n_steps for batch in earlier + later) + waiting == loaded.num_timesteps
     for batch in later:
         np.testing.assert_array_equal(batch.terminated, batch.final.rows[:, 0] == 5)

@@ -32,17 +32,17 @@ class Curious(Reinforce):
         self.predictor = Predicts(4, width)
         self.trainer = torch.optim.Adam(self.predictor.parameters())
 
-    def _update(self, rollout):
+    def train(self, batch):
         self.n_batches += 1
-        self.recent.append(rollout.n_steps)
-        self.visits.update((int(action), "taken") for action in rollout.actions)
-        self.totals["reward"] += rollout.rewards.sum()
+        self.recent.append(batch.n_steps)
+        self.visits.update((int(action), "taken") for action in batch.actions)
+        self.totals["reward"] += batch.rewards.sum()
         self.trainer.zero_grad()
-        errors = self.predictor(torch.tensor(rollout.seen.rows)).square().mean(1)
+        errors = self.predictor(torch.tensor(batch.seen.rows)).square().mean(1)
         errors.mean().backward()
         self.trainer.step()
         bonus = errors.detach().numpy() + self.noise.random() / self.n_batches
-        super()._update(rollout._replace(rewards=rollout.rewards + bonus))
+        super().train(batch._replace(rewards=batch.rewards + bonus))
 
 
 def reloaded(agent, cls=BaseAgent, **options):

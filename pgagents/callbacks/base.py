@@ -3,13 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 from pgagents.episode import Episode
 from pgagents.logger import Logger
-
-if TYPE_CHECKING:
-    from pgagents.agents.base import BaseAgent
 
 
 class BaseCallback:
@@ -17,25 +14,25 @@ class BaseCallback:
     a false value other than None. A hook that is not overridden costs nothing.
     """
 
-    model: "BaseAgent[Any]"
+    model: Any
     """The agent in training."""
     n_calls = 0
     """The steps seen so far; a vector step counts once."""
     parent: Any = None
     """The `EvalCallback` that holds this callback, if one does."""
     verbose = 0
-    _read_locals: Callable[[], dict[str, Any]] = dict
+    read_locals: Callable[[], dict[str, Any]] = dict
 
     def __init__(self, verbose: int = 0) -> None:
         self.verbose = verbose
 
     @property
     def num_timesteps(self) -> int:
-        return self.model.num_timesteps if hasattr(self, "model") else 0
+        return int(self.model.num_timesteps) if hasattr(self, "model") else 0
 
     @property
     def logger(self) -> Logger:
-        return self.model.logger
+        return cast(Logger, self.model.logger)
 
     @property
     def training_env(self) -> Any:
@@ -44,7 +41,11 @@ class BaseCallback:
     @property
     def locals(self) -> Mapping[str, Any]:
         """The latest step's `actions`, `rewards`, `dones`, `infos` and `new_obs`, by env."""
-        return self._read_locals()
+        return self.read_locals()
+
+    def hook(self, event: str) -> Any:
+        """The method for an event such as "step". They have SB3's names."""
+        return getattr(self, "_on_" + event)
 
     def _on_training_start(self) -> None:
         """Once in each `learn` call, before the first step."""
@@ -66,7 +67,7 @@ class BaseCallback:
     def _on_training_end(self) -> None:
         """Once in each `learn` call, also when it ends with an exception."""
 
-    def _steps_until_needed(self) -> int:
+    def steps_until_needed(self) -> int:
         """How many env steps may pass before `_on_step` must be called."""
         return 1
 
@@ -102,10 +103,8 @@ def _flatten(source: Any) -> Iterator[BaseCallback]:
         )
 
 
-def _can_skip_steps(callback: BaseCallback) -> bool:
-    """Only if its `_on_step` says so itself: one that overrides a stock one expects every step."""
-    tables = map(vars, (callback, *type(callback).__mro__))
-    return "_steps_until_needed" in next(table for table in tables if "_on_step" in table)
+def _home_of_on_step(callback: BaseCallback) -> Mapping[str, Any]:
+    return next(x for x in map(vars, (callback, *type(callback).__mro__)) if "_on_step" in x)
 
 
 def _all_go_on(answers: list[Any]) -> bool:
@@ -117,53 +116,49 @@ class CallbackList:
 
     def __init__(self, source: CallbackSource) -> None:
         self.members = list(_flatten(source))
-        self._stepping = [
-            member
-            for member in self.members
-            if getattr(member._on_step, "__func__", None) is not BaseCallback._on_step
-        ]
-        self._needs_every_step = not all(map(_can_skip_steps, self._stepping))
+        self._stepping = [x for x in self.members if _home_of_on_step(x) != vars(BaseCallback)]
+        # An `_on_step` that overrides a stock one expects every step.
+        homes = map(_home_of_on_step, self._stepping)
+        self._needs_every_step = not all("steps_until_needed" in home for home in homes)
 
     def __bool__(self) -> bool:
         return bool(self.members)
 
     @contextmanager
-    def attached(self, model: "BaseAgent[Any]", parent: Any = None) -> Iterator[None]:
+    def attached(self, model: Any, parent: Any = None) -> Iterator[None]:
         with ExitStack() as stack:
             for member in self.members:
                 member.model, member.parent = model, parent
-                member._on_training_start()
-                stack.callback(member._on_training_end)
+                member.hook("training_start")()
+                stack.callback(member.hook("training_end"))
             yield
 
-    def ticks_until_needed(self, n_envs: int) -> int:
+    def vector_steps_until_needed(self, n_envs: int) -> int:
         if not self._stepping:
             return sys.maxsize
         if self._needs_every_step:
             return 1
-        return max(1, min(member._steps_until_needed() for member in self._stepping) // n_envs)
+        return max(1, min(member.steps_until_needed() for member in self._stepping) // n_envs)
 
-    def observe(self, n_ticks: int, read_locals: Callable[[], dict[str, Any]]) -> None:
+    def observe(self, n_vector_steps: int, read_locals: Callable[[], dict[str, Any]]) -> None:
         """Bring `n_calls` and `locals` up to date, before any hook hears of these steps."""
         if self.members:
             read_once = _once(read_locals)
             for member in self.members:
-                member.n_calls += n_ticks
-                member._read_locals = read_once
+                member.n_calls += n_vector_steps
+                member.read_locals = read_once
 
     def step(self) -> bool:
-        return not self._stepping or _all_go_on([member._on_step() for member in self._stepping])
+        return not self._stepping or _all_go_on(
+            [member.hook("step")() for member in self._stepping]
+        )
 
     def episode_end(self, episode: Episode) -> bool:
-        return _all_go_on([member._on_episode_end(episode) for member in self.members])
+        return _all_go_on([member.hook("episode_end")(episode) for member in self.members])
 
-    def rollout_start(self) -> None:
+    def tell(self, event: str) -> None:
         for member in self.members:
-            member._on_rollout_start()
-
-    def rollout_end(self) -> None:
-        for member in self.members:
-            member._on_rollout_end()
+            member.hook(event)()
 
 
 def _once(read: Callable[[], dict[str, Any]]) -> Callable[[], dict[str, Any]]:

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from pgagents import checks
 from pgagents.callbacks.base import BaseCallback, CallbackList, CallbackSource
 from pgagents.envs import EnvHandle, EnvSource
-from pgagents.evaluation import evaluate_policy
-from pgagents.files.atomic import replacing
+from pgagents.saving.atomic import replacing
+from pgagents.training.evaluation import evaluate_policy
 
 Folder = str | os.PathLike[str]
 
@@ -32,7 +32,7 @@ class PeriodicCallback(BaseCallback, ABC):
     def _schedule_next(self) -> None:
         self._due = (self.num_timesteps // self._period + 1) * self._period
 
-    def _steps_until_needed(self) -> int:
+    def steps_until_needed(self) -> int:
         return self._due - self.num_timesteps
 
     def _on_step(self) -> bool:
@@ -111,7 +111,7 @@ class EvalCallback(PeriodicCallback):
     def _on_training_start(self) -> None:
         super()._on_training_start()
         self.model.prepare_to_play(self._handle)
-        self._borrows_env = self.model.trains_in(self._handle)
+        self._borrows_env = self.model.experience.env.shares_state_with(self._handle)
         self._seed = None if self._borrows_env or self.evaluations_timesteps else self.model.seed
         if self.num_timesteps and not self.evaluations_timesteps:
             self._recall_earlier_run()
@@ -165,7 +165,7 @@ class EvalCallback(PeriodicCallback):
         return self._tell(self._after) and goes_on
 
     def _tell(self, children: CallbackList) -> bool:
-        children.observe(1, self._read_locals)
+        children.observe(1, self.read_locals)
         return children.step()
 
     def _record(self, rewards: list[float], lengths: list[int]) -> None:

@@ -31,7 +31,7 @@ class StopTrainingOnRewardThreshold(BaseCallback):
         self._threshold = threshold
         self._played: list[Episode] = []
 
-    def _steps_until_needed(self) -> int:
+    def steps_until_needed(self) -> int:
         return sys.maxsize
 
     def _on_step(self) -> bool:

@@ -26,7 +26,7 @@ class Recorder(CSVLogger):
     def _counts(self) -> tuple[int, int]:
         return self.model.num_timesteps, self.model.num_episodes
 
-    def _steps_until_needed(self) -> int:
+    def steps_until_needed(self) -> int:
         return sys.maxsize if self._has_begun else 1
 
     def _on_step(self) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from pgagents.episode import CSV_COLUMNS, Episode, csv_line
-from pgagents.files.atomic import replace_together
+from pgagents.saving.atomic import replace_together
 
 LITERAL = "$python"
 

@@ -39,7 +39,7 @@ def chosen_env(args: Namespace, agent: BaseAgent[Any], **kwargs: Any) -> EnvMake
         raise ValueError("--env-set and --fresh-env go with --env.")
     try:
         if agent.env is None:
-            agent.env_recipe().make()  # for the reason
+            agent.experience.env.require_recipe().make()  # for the reason
     except UnknownEnvError as error:
         raise ValueError(f"{error.fact} Name it: --env ID, or --env MODULE:ID.") from None
     return None
@@ -55,7 +55,7 @@ def _trained_arguments(args: Namespace, agent: BaseAgent[Any], env_id: str) -> d
         if settings.belong_to(agent.run_id) and _is_same_id(env_id, settings.env):
             return settings.env_kwargs
     try:
-        recipe = agent.env_recipe()
+        recipe = agent.experience.env.require_recipe()
     except UnknownEnvError:
         return {}
     if not _is_same_id(env_id, recipe.id):

@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any
 
 from pgagents import BaseAgent, checks
-from pgagents.agents.budget import DEFAULT_TIMESTEPS
 from pgagents.callbacks import BaseCallback, StopTrainingOnRewardThreshold
 from pgagents.cli.interruptions import Interruptions
 from pgagents.cli.recorder import Recorder
@@ -14,6 +13,7 @@ from pgagents.cli.run_folder import RunFolder, Settings, default_folder
 from pgagents.cli.values import agent_options, env_maker, read_pairs
 from pgagents.episode import WINDOW, has_reached, recent_mean
 from pgagents.tools.agent_names import DEFAULT_AGENT, DEFAULT_POLICY, find_agent, full_agent_name
+from pgagents.training.budget import DEFAULT_TIMESTEPS
 
 
 def run(args: Namespace) -> None:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgagents.arrays import Array
+from pgagents.envs.batch import Batch
 from pgagents.envs.bookmark import Bookmark, random_state, set_random_state
-from pgagents.envs.rollout import Rollout
 from pgagents.envs.scores import Score, Scoreboard
 from pgagents.envs.source import EnvHandle
 from pgagents.errors import EnvDataError
@@ -22,15 +22,17 @@ LONGEST_WAIT = 1_000_000  # steps of each env, for an episode that is needed
 class Player(NamedTuple):
     """Who plays, and by which rules."""
 
-    act: Callable[[Array, Array, Array], tuple[Any, Array]]
-    """(row, mask, state) -> (sample, next state), for one env or a batch."""
+    act: Callable[[Array, Array, Array], tuple[Any, Array, Array]]
+    """(row, mask, state) -> (sample, next state, outputs), for one env or a batch."""
     observations: ObservationCodec
     actions: ActionCodec
     state_size: int
     masked: bool
     max_episode_steps: int | None
-    in_rounds: bool
+    in_rounds: bool = True
     """Whether several envs each play one episode, and wait for the others."""
+    plans_ahead: bool = False
+    """Whether the action after a batch is drawn before the update."""
 
 
 class Finished(NamedTuple):
@@ -49,25 +51,25 @@ class Collector(ABC):
         self.num_episodes = 0
         self.finished: deque[Finished] = deque()
         """Episodes that nobody has taken yet."""
-        self.planned: dict[int, Any] = {}
+        self._planned: dict[int, Any] = {}
         """Actions already drawn for the next step, by env."""
-        self.n_ticks = 0
+        self.n_vector_steps = 0
         """How often the env was stepped for this batch; a vector step counts once."""
         self.n_steps = 0
         self.n_closed = 0
         """The episodes in this batch that are over."""
         self.waited = 0
-        """The steps of each env that `advance_to_episode` has taken since one finished."""
+        """The vector steps that `advance_to_episode` has taken since one finished."""
         self._cap = player.max_episode_steps or sys.maxsize
         self._scores = Scoreboard(handle)
         self._seed = seed
-        self._held: list[Rollout] = []
+        self._held: list[Batch] = []
         self._bookmark: Bookmark | None = None
         self._random_states: list[Any] = []
 
     @abstractmethod
-    def advance(self, max_ticks: int) -> None:
-        """Step the env up to `max_ticks` times, but no further than the end of an episode."""
+    def advance(self, max_vector_steps: int) -> None:
+        """Step the env up to so many times, but no further than the end of an episode."""
 
     @abstractmethod
     def last_step(self) -> dict[str, Any]:
@@ -79,7 +81,7 @@ class Collector(ABC):
         """Whether no episode is under way."""
 
     @abstractmethod
-    def _gathered(self, cut: bool) -> list[Rollout]:
+    def _gathered(self, cut: bool) -> list[Batch]:
         """The steps since `_clear`, if there are any. With `cut`, no episode goes on."""
 
     @abstractmethod
@@ -90,11 +92,13 @@ class Collector(ABC):
     def _abandon_episodes(self) -> int:
         """Make the next step start afresh. Returns how many episodes were under way."""
 
-    def advance_to_episode(self, max_ticks: int) -> None:
+    def advance_to_episode(self, max_vector_steps: int) -> None:
         """`advance`, for a caller that would wait for ever on an env that never ends."""
-        episodes, ticks = self.num_episodes, self.n_ticks
-        self.advance(max_ticks)
-        self.waited = self.waited + self.n_ticks - ticks if self.num_episodes == episodes else 0
+        episodes, before = self.num_episodes, self.n_vector_steps
+        self.advance(max_vector_steps)
+        self.waited = (
+            self.waited + self.n_vector_steps - before if self.num_episodes == episodes else 0
+        )
         if self.waited >= LONGEST_WAIT and not self._has_limit():
             self.waited = 0
             raise ValueError(
@@ -112,24 +116,28 @@ class Collector(ABC):
             self.num_episodes += 1
             self.finished.append(Finished(*score, self.num_timesteps, env))
 
-    def take(self) -> Rollout:
+    def take(self) -> Batch:
         """Hand over the batch and start the next."""
-        rollout = Rollout.join(self._held + self._gathered(cut=False))
+        batch = Batch.join(self._held + self._gathered(cut=False))
         self.discard()
-        return rollout
+        if self.player.plans_ahead:
+            batch = batch._replace(final_actions=self.player.act(*batch.final)[0])
+            envs, actions = batch.envs[batch.goes_on], batch.final_actions[batch.goes_on]
+            self._planned.update(zip(envs.tolist(), actions, strict=True))
+        return batch
 
     def discard(self) -> None:
         """Drop the batch. The episodes go on."""
         self._held = []
         self._clear()
-        self.n_ticks = self.n_steps = self.n_closed = 0
+        self.n_vector_steps = self.n_steps = self.n_closed = 0
 
     def cut(self) -> None:
         """End the unfinished episodes, as truncated. They are trained on but not reported."""
         self._held += self._gathered(cut=True)
         self._clear()
         self.n_closed += self._abandon_episodes()
-        self.planned.clear()
+        self._planned.clear()
         for env in list(self._scores.unfinished):
             self._scores.forget(env)
 
@@ -164,7 +172,7 @@ class Collector(ABC):
         where = f"at step {step} of" if step else "at the reset for"
         return EnvDataError(f"{error} This happened {where} episode {self.num_episodes + 1}.")
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         """All that a later run needs to go on from here, with unfinished episodes cut."""
         states = self._random_states
         if self._bookmark is not None:
@@ -173,19 +181,19 @@ class Collector(ABC):
             states = list(map(random_state, self.handle.members))
         parts = self._held + self._gathered(cut=True)
         return {
-            "batch": Rollout.join(parts).to_data() if parts else None,
-            "ticks": self.n_ticks,
+            "batch": Batch.join(parts).to_data() if parts else None,
+            "vector_steps": self.n_vector_steps,
             "finished": [list(episode) for episode in self.finished],
             "env_random_states": states,
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["batch"] is not None:
-            batch = Rollout.from_data(state["batch"])
+            batch = Batch.from_data(state["batch"])
             if bool(batch.seen.masks.size) == self.player.masked:  # `load` can change the option
                 self._held = [batch]
                 self.n_steps, self.n_closed = batch.n_steps, batch.n_segments
-                self.n_ticks = state["ticks"]
+                self.n_vector_steps = state["vector_steps"]
         self.finished.extend(Finished(*episode) for episode in state["finished"])
         self.num_episodes += len(self.finished)
         self._random_states = state["env_random_states"]

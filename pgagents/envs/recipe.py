@@ -81,7 +81,9 @@ class RecipeWriter:
         kwargs = {key: value for key, value in spec.kwargs.items() if key != "render_mode"}
         unsaved = _not_plain(kwargs)
         # A spec shows only the outermost limit, and not one that was changed afterwards.
-        limits = [x._max_episode_steps for x in wrappers if isinstance(x, TimeLimit)]
+        limits = [
+            x.get_wrapper_attr("_max_episode_steps") for x in wrappers if isinstance(x, TimeLimit)
+        ]
         limit = min(limits, default=NO_LIMIT)
         return Recipe(
             spec.id,

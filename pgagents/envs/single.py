@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from pgagents.arrays import Array
+from pgagents.envs.batch import Batch, Observed
 from pgagents.envs.collector import Collector, Player
 from pgagents.envs.member import Member
 from pgagents.envs.reading import batch_of
-from pgagents.envs.rollout import Observed, Rollout
 from pgagents.envs.source import EnvHandle
 from pgagents.errors import EnvDataError
 
@@ -26,20 +26,20 @@ class SingleCollector(Collector):
         self._clear()
 
     def _clear(self) -> None:
-        self._steps: list[tuple[Array, Array, Array, Any, float, int]] = []
+        self._steps: list[tuple[Array, Array, Array, Any, Array, float, int]] = []
         self._ends: list[tuple[int, Array, Array, Array, bool, bool]] = []
 
     @property
     def is_between_episodes(self) -> bool:
         return self._now is None and not self._scores.unfinished
 
-    def advance(self, max_ticks: int) -> None:
+    def advance(self, max_vector_steps: int) -> None:
         try:
             if self._now is None:
                 self._time, self._return = 0, 0.0
                 row, mask = self._next_start or self._reset(self._member.reset)
                 self._now, self._next_start = (row, mask, self._blank_states()), None
-            self._play(self._now, min(self._time + max_ticks, self._cap))
+            self._play(self._now, min(self._time + max_vector_steps, self._cap))
             if self._scores.undecided:
                 self._time, self._next_start = 0, self._reset(self._member.reset)
                 self._report(0, self._scores.decide(0))
@@ -49,22 +49,22 @@ class SingleCollector(Collector):
     def _play(self, now: Seen, until: int) -> None:
         act, step, record = self.player.act, self._member.step, self._steps.append
         row, mask, state = now
-        time, total, planned = self._time, self._return, self.planned
+        time, total, planned = self._time, self._return, self._planned
         reward, terminated, is_over = 0.0, False, False
         try:
             while time < until and not is_over:
-                sample, next_state = act(row, mask, state)
+                sample, next_state, outputs = act(row, mask, state)
                 if planned:
                     sample = planned.pop(0)
                 next_row, next_mask, reward, terminated, is_over = step(sample)
-                record((row, mask, state, sample, reward, time))
+                record((row, mask, state, sample, outputs, reward, time))
                 row, mask, state = next_row, next_mask, next_state
                 time += 1
                 total += reward
         finally:  # also after Ctrl-C, so that the steps so far can still be used
             taken = time - self._time
             self.num_timesteps += taken
-            self.n_ticks += taken
+            self.n_vector_steps += taken
             self.n_steps += taken
             self._time, self._return, self._last_reward = time, float(total), reward
             self._now = row, mask, state
@@ -90,27 +90,17 @@ class SingleCollector(Collector):
         closed = self._ends[-1][0] + 1 if self._ends else 0
         return self._now is not None and len(self._steps) > closed
 
-    def _gathered(self, cut: bool) -> list[Rollout]:
+    def _gathered(self, cut: bool) -> list[Batch]:
         if not self._steps:
             return []
         ends = self._ends
         if self._now is not None and self._has_open_segment():
             ends = [*ends, (len(self._steps) - 1, *self._now, False, not cut)]
-        *seen, actions, rewards, times = zip(*self._steps, strict=True)
-        last, *final, terminated, goes_on = zip(*ends, strict=True)
-        return [
-            Rollout(
-                Observed(*map(_stack, seen)),
-                np.array(actions),
-                np.array(rewards),
-                np.array(times),
-                np.array(last),
-                Observed(*map(_stack, final)),
-                np.array(terminated),
-                np.array(goes_on),
-                np.zeros(len(last), np.intp),
-            )
-        ]
+        *seen, actions, outputs, rewards, times = map(_stack, zip(*self._steps, strict=True))
+        last, *final, terminated, goes_on = map(_stack, zip(*ends, strict=True))
+        log_probs = self.player.actions.distribution.log_prob(outputs, actions)
+        segments = last, Observed(*final), terminated, goes_on, np.zeros(len(last), np.intp)
+        return [Batch.of((Observed(*seen), actions, log_probs, rewards, times), segments)]
 
     def _abandon_episodes(self) -> int:
         was_playing = self._now is not None and self._time > 0
@@ -118,5 +108,6 @@ class SingleCollector(Collector):
         return int(was_playing)
 
 
-def _stack(rows: tuple[Array, ...]) -> Array:
-    return np.array(rows) if len(rows[0]) else np.empty((len(rows), 0), rows[0].dtype)
+def _stack(rows: tuple[Any, ...]) -> Array:
+    is_empty = getattr(rows[0], "size", 1) == 0
+    return np.empty((len(rows), 0), rows[0].dtype) if is_empty else np.array(rows)

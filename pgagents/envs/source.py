@@ -71,10 +71,8 @@ class EnvHandle:
 
     def shares_state_with(self, other: "EnvHandle") -> bool:
         """Whether stepping one would disturb the other."""
-        return not self._cores().isdisjoint(other._cores())
-
-    def _cores(self) -> set[int]:
-        return {id(env.unwrapped) for env in (self.env, *self.members)}
+        mine, theirs = ({id(env.unwrapped) for env in (x.env, *x.members)} for x in (self, other))
+        return not mine.isdisjoint(theirs)
 
     def require_spaces(self, observation_space: Any, action_space: Any) -> None:
         _require_same("observation", self.observation_space, observation_space)

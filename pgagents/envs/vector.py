@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgagents.arrays import Array
+from pgagents.envs.batch import Batch, Observed
 from pgagents.envs.collector import Collector, Player
-from pgagents.envs.rollout import Observed, Rollout
 from pgagents.envs.source import EnvHandle
 from pgagents.envs.steppers import Outcome, create_stepper
 from pgagents.errors import EnvDataError
 
 
-class Tick(NamedTuple):
+class VectorStep(NamedTuple):
     """One vector step; each array has a row for each env."""
 
     seen: Observed
     samples: Array
+    outputs: Array
     times: Array
     outcome: Outcome
     next_states: Array
@@ -37,18 +38,18 @@ class VectorCollector(Collector):
         self._clear()
 
     def _clear(self) -> None:
-        self._ticks: list[Tick] = []
+        self._steps: list[VectorStep] = []
 
     @property
     def is_between_episodes(self) -> bool:
         return not self._playing.any()
 
-    def advance(self, max_ticks: int) -> None:
-        until, episodes = self.n_ticks + max_ticks, self.num_episodes
+    def advance(self, max_vector_steps: int) -> None:
+        until, episodes = self.n_vector_steps + max_vector_steps, self.num_episodes
         try:
             if self.is_between_episodes:
                 self._start()
-            while self.n_ticks < until and self.num_episodes == episodes:
+            while self.n_vector_steps < until and self.num_episodes == episodes:
                 self._step()
         except EnvDataError as error:
             env = self._stepper.suspect
@@ -69,19 +70,21 @@ class VectorCollector(Collector):
     def _step(self) -> None:
         stepper = self._stepper
         seen = Observed(stepper.rows, stepper.masks, self._states)
-        samples, next_states = self.player.act(*seen)
-        while self.planned:
-            env, sample = self.planned.popitem()
+        samples, next_states, outputs = self.player.act(*seen)
+        while self._planned:
+            env, sample = self._planned.popitem()
             samples[env] = sample
         outcome = stepper.step(samples, self._playing)
         counts = outcome.is_real & self._playing
         capped = counts & (self._times + 1 >= self._cap) & ~outcome.is_over
         ended = outcome.is_over | capped
-        tick = Tick(seen, samples, self._times, outcome, next_states, counts, ended & counts)
-        self._last_tick = tick
+        step = VectorStep(
+            seen, samples, outputs, self._times, outcome, next_states, counts, ended & counts
+        )
+        self._latest = step
         if n_counted := int(np.count_nonzero(counts)):
-            self._ticks.append(tick)
-            self.n_ticks += 1
+            self._steps.append(step)
+            self.n_vector_steps += 1
             self.n_steps += n_counted
             self.num_timesteps += n_counted
         self._times = self._times + counts
@@ -89,15 +92,15 @@ class VectorCollector(Collector):
         if self.player.state_size:
             self._states = next_states * counts[:, None]
         if ended.any():
-            self._renew(tick, ended, capped)
+            self._renew(step, ended, capped)
         if self._scores.undecided:
             self._decide()
 
-    def _renew(self, tick: Tick, ended: Array, capped: Array) -> None:
-        envs = np.flatnonzero(tick.closes)
+    def _renew(self, step: VectorStep, ended: Array, capped: Array) -> None:
+        envs = np.flatnonzero(step.closes)
         totals, lengths = self._returns[envs].tolist(), self._times[envs].tolist()
         for total, length, env in zip(totals, lengths, envs.tolist(), strict=True):
-            info, terminated = self._stepper.last_info(env), tick.outcome.terminated[env]
+            info, terminated = self._stepper.last_info(env), step.outcome.terminated[env]
             self._report(env, self._scores.end(env, total, length, info, terminated))
         renewed = self._stepper.restart(ended, capped)
         is_done = renewed.copy()
@@ -106,8 +109,8 @@ class VectorCollector(Collector):
                 is_done[env] = False
             elif renewed[env]:
                 self._scores.forget(env)
-        tick.closes[:] = renewed & tick.counts
-        self.n_closed += int(np.count_nonzero(tick.closes))
+        step.closes[:] = renewed & step.counts
+        self.n_closed += int(np.count_nonzero(step.closes))
         self._times[renewed], self._returns[renewed], self._states[renewed] = 0, 0.0, 0.0
         if self.player.in_rounds:
             self._playing = self._playing & ~is_done
@@ -121,42 +124,35 @@ class VectorCollector(Collector):
 
     def last_step(self) -> dict[str, Any]:
         actions, observations, infos = self._stepper.last_step()
-        tick = self._last_tick
-        is_episode_over = not set(np.flatnonzero(tick.closes)) <= self._scores.unfinished.keys()
+        step = self._latest
+        is_episode_over = not set(np.flatnonzero(step.closes)) <= self._scores.unfinished.keys()
         return {
             "actions": actions,
-            "rewards": tick.outcome.rewards * tick.counts,
-            "dones": tick.closes.copy(),
-            "infos": [info if real else {} for info, real in zip(infos, tick.counts, strict=True)],
+            "rewards": step.outcome.rewards * step.counts,
+            "dones": step.closes.copy(),
+            "infos": [info if real else {} for info, real in zip(infos, step.counts, strict=True)],
             "new_obs": observations,
             "at_break": self.is_between_episodes if self.player.in_rounds else is_episode_over,
         }
 
-    def _gathered(self, cut: bool) -> list[Rollout]:
-        if not self._ticks:
+    def _gathered(self, cut: bool) -> list[Batch]:
+        if not self._steps:
             return []
-        seen, samples, times, outcomes, next_states, counts, closes = zip(*self._ticks, strict=True)
+        fields = zip(*self._steps, strict=True)
+        seen, samples, outputs, times, outcomes, next_states, counts, closes = fields
         rows, masks, rewards, terminated, *_ = zip(*outcomes, strict=True)
-        envs, ticks = np.array(counts).T.nonzero()  # env by env, each in time order
+        envs, moments = np.array(counts).T.nonzero()  # env by env, each in time order
 
         def gather(arrays: Any, which: Any = slice(None)) -> Any:
-            return np.array(arrays)[ticks[which], envs[which]]
+            return np.array(arrays)[moments[which], envs[which]]
 
         is_closed = gather(closes)
         last = np.flatnonzero(is_closed | (np.diff(envs, append=-1) != 0))
-        return [
-            Rollout(
-                Observed(*map(gather, zip(*seen, strict=True))),
-                gather(samples),
-                gather(rewards),
-                gather(times),
-                last,
-                Observed(*(gather(arrays, last) for arrays in (rows, masks, next_states))),
-                gather(terminated, last),
-                ~is_closed[last] & (not cut),
-                envs[last],
-            )
-        ]
+        acted_on, actions = Observed(*map(gather, zip(*seen, strict=True))), gather(samples)
+        log_probs = self.player.actions.distribution.log_prob(gather(outputs), actions)
+        final = Observed(*(gather(arrays, last) for arrays in (rows, masks, next_states)))
+        segments = last, final, gather(terminated, last), ~is_closed[last] & (not cut), envs[last]
+        return [Batch.of((acted_on, actions, log_probs, gather(rewards), gather(times)), segments)]
 
     def _abandon_episodes(self) -> int:
         under_way = int(np.count_nonzero(self._playing & (self._times > 0)))

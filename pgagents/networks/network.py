@@ -46,15 +46,14 @@ class Network:
         self._fingerprint = self._take_fingerprint()
         self._training_fingerprint = self._take_training_fingerprint()
 
-        backend = self._choose_backend(self._part() if self._part else module)
-        self.is_fast = isinstance(backend, NumpyBackend)
-        self.run, self.record = backend.run, backend.record
-
-    def _choose_backend(self, module: nn.Module) -> NumpyBackend | TorchBackend:
+        arguments = self._part() if self._part else module, self.weights, self._input_gradients
+        self.in_torch = TorchBackend(*arguments)
+        backend: NumpyBackend | TorchBackend = self.in_torch
         if not (self._watch.changes_outputs() or self._watch.changes_gradients()):
             with suppress(UnknownLayerError):
-                return NumpyBackend(module, self.weights, self._input_gradients)
-        return TorchBackend(module, self.weights, self._input_gradients)
+                backend = NumpyBackend(*arguments)
+        self.is_fast = backend is not self.in_torch
+        self.run, self.record = backend.run, backend.record
 
     def _take_fingerprint(self) -> tuple[list[int], list[int], bool]:
         members = list(map(id, chain.from_iterable(self._members)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pgagents.arrays import Array
+from pgagents.arrays import Array, Vector
 
 
 class LinearTap(NamedTuple):
@@ -12,8 +12,8 @@ class LinearTap(NamedTuple):
     weight: slice
     """W's place in the flat gradient."""
     bias: slice | None
-    inputs: Array
-    output_gradients: Array
+    inputs: Vector
+    output_gradients: Vector
     share: float = 1.0
     """The share of all applications that the rows hold."""
 
@@ -21,7 +21,7 @@ class LinearTap(NamedTuple):
 class Backprop(NamedTuple):
     """The result of a backward pass."""
 
-    gradient: Array
+    gradient: Vector
     """By the trainable weights, flat, summed over the batch."""
     taps: list[LinearTap]
     input_gradient: Array | None

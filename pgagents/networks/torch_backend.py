@@ -35,14 +35,14 @@ class TorchBackend:
         is_linear = is_plain_convolution or type(layer) is nn.Linear
         return is_linear and id(layer.weight) in self._weights.places
 
-    def _call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Tensor) -> Tensor:
         # Dropout or batch statistics would make the policy that learns differ from the one acting.
         if any(layer.training for layer in self._layers):
             self._module.eval()
         outputs: Tensor = self._module(inputs.clone())  # its first layer may work in place
         return outputs
 
-    def _tensor(self, values: Array) -> Tensor:
+    def tensor(self, values: Array) -> Tensor:
         return torch.from_numpy(values).to(self._like)
 
     def run(self, inputs: Array) -> Array:
@@ -50,7 +50,7 @@ class TorchBackend:
             single: Array = self.run(inputs[None])[0]
             return single
         with torch.no_grad():
-            return to_array(self._call(self._tensor(inputs)))
+            return to_array(self.call(self.tensor(inputs)))
 
     def record(self, inputs: Array) -> Tape:
         calls: list[tuple[Any, Tensor, Tensor]] = []
@@ -60,11 +60,11 @@ class TorchBackend:
                 calls.append((layer, arguments[0], result))
             return result.clone()  # the next layer may work in place
 
-        source = self._tensor(inputs).requires_grad_(self._input_gradients)
+        source = self.tensor(inputs).requires_grad_(self._input_gradients)
         hooks = [layer.register_forward_hook(remember) for layer in self._linear_maps]
         try:
             with torch.enable_grad():
-                outputs = self._call(source)
+                outputs = self.call(source)
         finally:
             for hook in hooks:
                 hook.remove()
@@ -75,15 +75,14 @@ class TorchBackend:
             wanted = [*parameters, *(result for _, _, result in tapped_calls)]
             wanted += [source] if self._input_gradients else []
             if not outputs.requires_grad:
-                return Backprop(np.zeros(self._weights.size, np.float32), [], None)
+                return Backprop(self._weights.nearby(np.zeros(self._weights.size, "f")), [], None)
             found = torch.autograd.grad(
                 outputs,
                 wanted,
-                self._tensor(output_gradient).to(outputs),
+                self.tensor(output_gradient).to(outputs),
                 retain_graph=True,
                 materialize_grads=True,
             )
-            flat = torch.cat([part.reshape(-1) for part in found[: len(parameters)]])
             taps = [
                 self._tap(layer, seen.detach(), by_outputs)
                 for (layer, seen, _), by_outputs in zip(
@@ -91,7 +90,7 @@ class TorchBackend:
                 )
             ]
             by_inputs = to_array(found[-1]) if self._input_gradients else None
-            return Backprop(to_array(flat), taps, by_inputs)
+            return Backprop(self._weights.join(found[: len(parameters)]), taps, by_inputs)
 
         return Tape(to_array(outputs), backward)
 
@@ -106,7 +105,7 @@ class TorchBackend:
         return LinearTap(
             self._weights.places[id(layer.weight)],
             self._weights.places.get(id(layer.bias)),
-            to_array(inputs.reshape(-1, inputs.shape[-1])),
-            to_array(by_outputs.reshape(-1, by_outputs.shape[-1])),
+            self._weights.nearby(inputs.reshape(-1, inputs.shape[-1])),
+            self._weights.nearby(by_outputs.reshape(-1, by_outputs.shape[-1])),
             share,
         )

@@ -17,6 +17,7 @@ from pgagents.policies.scaler import ObservationScaler
 from pgagents.spaces import ActionCodec, ObservationCodec
 from pgagents.spaces.actions import SQUASH_REACH
 from pgagents.spaces.observations import holds_bytes
+from pgagents.spaces.own_distribution import ActionDistribution
 from pgagents.spaces.tree import Leaf
 
 MAX_WEIGHTS = 2**28  # in one built-in network: 1 GiB of float32
@@ -46,6 +47,7 @@ class BasePolicy(nn.Module):
             agent that updates from single steps, which uncentred activations unsettle.
         log_std_init: The first log σ of `Box` actions, with σ in half ranges. By default
             −log(n) / 3 for n squashed numbers, and otherwise 0.
+        distribution: A subclass of `ActionDistribution`, in place of the space's usual one.
     """
 
     normalizes_by_default: ClassVar[bool] = True
@@ -66,11 +68,19 @@ class BasePolicy(nn.Module):
         net_arch: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
         activation_fn: Callable[[], nn.Module] | None = None,
         log_std_init: float | None = None,
+        distribution: type[ActionDistribution] | None = None,
     ) -> None:
         super().__init__()
         self.observation_space, self.action_space = observation_space, action_space
         self.observation_codec = ObservationCodec(observation_space)
-        self.action_codec = ActionCodec(action_space)
+        if distribution and ActionDistribution not in getattr(distribution, "__mro__", ()):
+            raise TypeError(
+                f"distribution must subclass ActionDistribution, unlike {distribution}."
+            )
+        if distribution and log_std_init is not None:
+            raise ValueError("log_std_init is for the built-in Gaussian, not for distribution=.")
+        own = distribution(action_space) if distribution else None
+        self.action_codec = ActionCodec(action_space, own)
         self.n_features = self.observation_codec.n_features
         self.n_outputs = self.action_codec.n_outputs
         self.state_size = 0

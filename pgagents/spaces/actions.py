@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from pgagents.arrays import Array
@@ -16,6 +17,8 @@ from pgagents.spaces.distributions import (
     Gaussian,
     Joint,
 )
+from pgagents.spaces.observations import ObservationCodec
+from pgagents.spaces.own_distribution import ActionDistribution
 from pgagents.spaces.tree import Leaf, assemble, consecutive_slices, leaves, to_numpy
 
 WIDEST_RANGE = 1e9  # a wider side, such as float32's largest number, stands for "unbounded"
@@ -29,10 +32,11 @@ class ActionCodec:
     a mean, in the env's units, for each `Box` number. The log σ of each mean comes after them.
     """
 
-    def __init__(self, space: spaces.Space[Any]) -> None:
-        self.space = space
+    def __init__(self, space: spaces.Space[Any], own: ActionDistribution | None = None) -> None:
+        self.space, self.own = space, own
         self.leaves = leaves(space, "action")
-        self.columns = consecutive_slices([leaf.width for leaf in self.leaves])
+        widths = [own.n_outputs()] if own else [leaf.width for leaf in self.leaves]
+        self.columns = consecutive_slices(widths)
         self.n_outputs: int = self.columns[-1].stop
         self.centers = np.zeros(self.n_outputs, np.float32)
         self.half_ranges = np.ones(self.n_outputs, np.float32)
@@ -40,17 +44,17 @@ class ActionCodec:
         self.is_bounded = np.zeros(self.n_outputs, bool)
         self.squashes = False
         """Whether tanh bends a sample into its bounds before it is clipped."""
-        self.distribution = self._build_distribution()
+        self.distribution = own or self._build_distribution()
 
         self.decode = self._build_decoder()
         """One sample, or a batch, as a new member of the space (or of the batched space)."""
-        is_choice = [leaf.is_categorical for leaf in self.leaves]
-        self.mask_columns = np.flatnonzero(np.repeat(is_choice, [x.width for x in self.leaves]))
+        is_choice = [leaf.is_categorical and not own for leaf in self.leaves]
+        self.mask_columns = np.flatnonzero(np.repeat(is_choice, widths))
         counts = [n for leaf in self.leaves if leaf.is_categorical for n in leaf.counts.tolist()]
         self._choice_starts = np.cumsum([0, *counts])[:-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.space,)  # its closures cannot be pickled
+        return type(self), (self.space, self.own)  # its closures cannot be pickled
 
     def _build_distribution(self) -> Distribution:
         parts: list[Distribution] = []
@@ -87,6 +91,8 @@ class ActionCodec:
 
     def _leaf_decoder(self, leaf: Leaf, place: slice) -> Callable[[Any], Any]:
         decode, is_bounded = _legalizer(leaf), self.is_bounded[place]
+        if own := self.own:
+            return lambda x: decode(own.to_action(torch.tensor(x)).numpy())
         if not is_bounded.any():
             return decode
         center, half_range = self.centers[place], self.half_ranges[place]
@@ -100,6 +106,18 @@ class ActionCodec:
 
         bend = squash if center.any() or not is_bounded.all() else squash_around_zero
         return lambda x: decode(bend(x) if self.squashes else x)
+
+    def encode(self, actions: Any) -> Array:
+        """The samples that `decode` turns into this batch of actions."""
+        if self.own:
+            raise ValueError("With distribution=, only the agent's own draws can be learned from.")
+        codec = ObservationCodec(self.space, "action")
+        numbers = np.atleast_2d(codec.features(codec.pack_any(actions)))
+        if self.squashes:
+            bent = (numbers - self.centers) / self.half_ranges
+            unbent = np.arctanh(bent.clip(-1, 1) / SQUASH_REACH) * self.half_ranges + self.centers
+            numbers = np.where(self.is_bounded, unbent, numbers)
+        return np.asarray(self.distribution.mode(np.hstack([numbers, numbers[:, self.is_mean]])))
 
     def read_mask(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> Array:
         """A new boolean array, (*batch_shape, number of choices), with True for legal."""

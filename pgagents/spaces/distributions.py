@@ -10,6 +10,8 @@ from math import log, pi
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pgagents.arrays import Array, all_finite
 from pgagents.errors import DivergenceError
@@ -44,9 +46,9 @@ class Distribution(ABC):
     def score(self, outputs: Array, actions: Array) -> Any:
         """∇ log π(a), (N, n_outputs)."""
 
-    @abstractmethod
     def entropy(self, outputs: Array) -> Any:
         """H(π), (N,)."""
+        return self.torch_entropy(torch.tensor(outputs)).numpy()
 
     @abstractmethod
     def entropy_gradient(self, outputs: Array) -> Any:
@@ -59,6 +61,21 @@ class Distribution(ABC):
     def barrier_gradient(self, outputs: Array) -> Any:
         """∇ of the mean log π over all legal actions, (N, n_outputs). 0 unless they are few."""
         return np.zeros_like(outputs)
+
+    def in_torch(self, outputs: Tensor) -> Any:
+        """The same distribution, as torch's own."""
+        raise NotImplementedError
+
+    def torch_log_prob(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        pi = self.in_torch(outputs)
+        return sum_rows(pi.log_prob(actions.reshape(pi.batch_shape + pi.event_shape)))
+
+    def torch_entropy(self, outputs: Tensor) -> Tensor:
+        return sum_rows(self.in_torch(outputs).entropy())
+
+
+def sum_rows(terms: Tensor) -> Tensor:
+    return terms.reshape(len(terms), -1).sum(dim=1)
 
 
 def log_softmax(logits: Array) -> Array:
@@ -105,10 +122,6 @@ class Categorical(Distribution):
         score[self._index(actions)] += 1
         return score
 
-    def entropy(self, outputs: Array) -> Any:
-        log_probs = _finite_log_softmax(outputs)
-        return -(np.exp(log_probs) * log_probs).sum(axis=1)
-
     def entropy_gradient(self, outputs: Array) -> Any:
         log_probs = _finite_log_softmax(outputs)
         probabilities = np.exp(log_probs)
@@ -122,6 +135,9 @@ class Categorical(Distribution):
     def barrier_gradient(self, outputs: Array) -> Any:
         is_legal = (outputs > ILLEGAL_LOGIT).astype(np.float32)
         return is_legal / is_legal.sum(axis=1, keepdims=True) - self.probabilities(outputs)
+
+    def in_torch(self, outputs: Tensor) -> Any:
+        return torch.distributions.Categorical(logits=outputs, validate_args=False)
 
     @staticmethod
     def _index(actions: Array) -> tuple[Array, Array]:
@@ -153,9 +169,6 @@ class Bernoulli(Distribution):
     def score(self, outputs: Array, actions: Array) -> Any:
         return actions - np.exp(_log_sigmoid(outputs))
 
-    def entropy(self, outputs: Array) -> Any:
-        return self._cross_entropy(outputs, outputs)
-
     def entropy_gradient(self, outputs: Array) -> Any:
         return -outputs * np.exp(_log_sigmoid(outputs) + _log_sigmoid(-outputs))
 
@@ -164,6 +177,9 @@ class Bernoulli(Distribution):
 
     def barrier_gradient(self, outputs: Array) -> Any:
         return 0.5 - np.exp(_log_sigmoid(outputs))
+
+    def in_torch(self, outputs: Tensor) -> Any:
+        return torch.distributions.Bernoulli(logits=outputs, validate_args=False)
 
     @staticmethod
     def _cross_entropy(old: Array, new: Array) -> Any:
@@ -204,9 +220,6 @@ class Gaussian(Distribution):
         deviation = (actions - mean) * precision
         return np.concatenate([deviation * precision, deviation**2 - 1], axis=1)
 
-    def entropy(self, outputs: Array) -> Any:
-        return (self._split(outputs)[1] + (1 + log(2 * pi)) / 2).sum(axis=1)
-
     def entropy_gradient(self, outputs: Array) -> Any:
         gradient = np.zeros_like(outputs)
         gradient[:, self.action_size :] = 1
@@ -217,6 +230,10 @@ class Gaussian(Distribution):
         shrink = old_log_std - new_log_std
         shift = (new_mean - old_mean) * np.exp(-new_log_std)
         return ((np.expm1(2 * shrink) + shift**2) / 2 - shrink).sum(axis=1)
+
+    def in_torch(self, outputs: Tensor) -> Any:
+        mean, log_std = outputs.chunk(2, dim=1)
+        return torch.distributions.Normal(mean, log_std.exp(), validate_args=False)
 
 
 class Joint(Distribution):
@@ -247,9 +264,6 @@ class Joint(Distribution):
         pieces = self._pieces(outputs, actions, self._action_slices)
         return self._scatter(outputs, [part.score(own, taken) for part, own, taken in pieces])
 
-    def entropy(self, outputs: Array) -> Any:
-        return sum(part.entropy(outputs[:, own]) for part, own in self._parts)
-
     def entropy_gradient(self, outputs: Array) -> Any:
         gradients = [part.entropy_gradient(outputs[:, own]) for part, own in self._parts]
         return self._scatter(outputs, gradients)
@@ -261,9 +275,14 @@ class Joint(Distribution):
         gradients = [part.barrier_gradient(outputs[:, own]) for part, own in self._parts]
         return self._scatter(outputs, gradients)
 
-    def _pieces(
-        self, outputs: Array, other: Array, slices: list[slice]
-    ) -> Iterator[tuple[Distribution, Array, Array]]:
+    def torch_log_prob(self, outputs: Tensor, actions: Tensor) -> Any:
+        pieces = self._pieces(outputs, actions, self._action_slices)
+        return sum(part.torch_log_prob(own, taken) for part, own, taken in pieces)
+
+    def torch_entropy(self, outputs: Tensor) -> Any:
+        return sum(part.torch_entropy(outputs[:, own]) for part, own in self._parts)
+
+    def _pieces(self, outputs: Any, other: Any, slices: list[slice]) -> Iterator[Any]:
         for (part, columns), place in zip(self._parts, slices, strict=True):
             yield part, outputs[..., columns], other[..., place]
 

@@ -27,9 +27,9 @@ class ObservationCodec:
     uint8 grids it is a byte string: the other numbers' bytes, then the grids.
     """
 
-    def __init__(self, space: spaces.Space[Any]) -> None:
-        self.space = space
-        self.leaves = leaves(space, "observation")
+    def __init__(self, space: spaces.Space[Any], role: str = "observation") -> None:
+        self.space, self._role = space, role
+        self.leaves = leaves(space, role)
         self.columns = consecutive_slices([leaf.width for leaf in self.leaves])
         self.n_features: int = self.columns[-1].stop
         self._is_grid = [holds_bytes(leaf) for leaf in self.leaves]
@@ -185,7 +185,7 @@ class ObservationCodec:
         expected = (*batch_shape, *leaf.space.shape)
         if values.shape != expected:
             raise EnvDataError(
-                f"The {leaf.name('observation')} has shape {values.shape}, "
+                f"The {leaf.name(self._role)} has shape {values.shape}, "
                 f"but its space needs shape {expected}."
             )
         values = values.reshape(*batch_shape, leaf.size)
@@ -195,7 +195,7 @@ class ObservationCodec:
             row = values.astype(np.float32, order="C")
             if not all_finite(row):
                 raise EnvDataError(
-                    f"The {leaf.name('observation')} holds NaN or inf (as float32): {values}."
+                    f"The {leaf.name(self._role)} holds NaN or inf (as float32): {values}."
                 )
             return row
         first = self._first_columns[index]
@@ -203,7 +203,7 @@ class ObservationCodec:
         count = leaf.counts if first is not None else 256 if self._is_grid[index] else 2
         if not ((ranks >= 0) & (ranks < count) & (ranks % 1 == 0)).all():
             raise EnvDataError(
-                f"The {leaf.name('observation')} {values} is outside its space, {leaf.space}."
+                f"The {leaf.name(self._role)} {values} is outside its space, {leaf.space}."
             )
         stored = ranks if first is None else ranks + first
         packed: Array = stored.astype(np.uint8 if self._is_grid[index] else np.float32, order="C")
@@ -214,13 +214,13 @@ class ObservationCodec:
             value = leaf.pick(observations)
         except (LookupError, TypeError):
             raise EnvDataError(
-                f"There is no {leaf.name('observation')} in {observations!r:.200}; "
-                f"the observation space is {self.space}."
+                f"There is no {leaf.name(self._role)} in {observations!r:.200}; "
+                f"the {self._role} space is {self.space}."
             ) from None
         try:
             numbers = to_numpy(value)
             return numbers if numbers.dtype.kind in "biuf" else numbers.astype(np.float64)
         except (TypeError, ValueError):
             raise EnvDataError(
-                f"The {leaf.name('observation')} is not an array of numbers: {value!r:.200}."
+                f"The {leaf.name(self._role)} is not an array of numbers: {value!r:.200}."
             ) from None

@@ -1,15 +1,12 @@
 """Agents by name, for settings that are typed or kept as text."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import pgagents
-from pgagents import checks
+from pgagents import algorithms, checks
+from pgagents.algorithms import BaseAgent
 
-if TYPE_CHECKING:
-    from pgagents.agents.base import BaseAgent
-
-AgentMaker = Callable[..., "BaseAgent[Any]"]
+AgentMaker = Callable[..., BaseAgent[Any]]
 """Called like a constructor, with `(policy, env, **options)`."""
 
 AGENT_NAMES = ("Reinforce", "ActorCritic", "PPO", "Reinforce.textbook", "ActorCritic.textbook")
@@ -27,6 +24,6 @@ def find_agent(agent: str | AgentMaker) -> AgentMaker:
     if callable(agent):
         return agent
     class_name, _, method = full_agent_name(str(agent)).partition(".")
-    cls = getattr(pgagents, class_name)
+    cls = getattr(algorithms, class_name)
     maker: AgentMaker = getattr(cls, method) if method else cls
     return maker

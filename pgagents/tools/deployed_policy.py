@@ -62,7 +62,9 @@ class DeployedPolicy(nn.Module):
             if masks is not None and leaf.is_categorical:
                 own = torch.where(masks[:, : leaf.width], own, float(ILLEGAL_LOGIT))
                 masks = masks[:, leaf.width :]
-            actions.append(_best_action(leaf, own).to(_dtype(leaf)).reshape(-1, *leaf.space.shape))
+            pi = self._actions.own
+            best = _legal(leaf, pi.to_action(pi.best(own)) if pi else _mode(leaf, own))
+            actions.append(best.to(_dtype(leaf)).reshape(-1, *leaf.space.shape))
         state = [outputs[:, -2 * size : -size], outputs[:, -size:]] if size else []
         return (*actions, *state)
 
@@ -88,12 +90,17 @@ def _features(leaf: Leaf, value: Tensor) -> Tensor:
     return torch.cat([(ranks[:, i, None] == torch.arange(n)).float() for i, n in counts], dim=1)
 
 
-def _best_action(leaf: Leaf, outputs: Tensor) -> Tensor:
+def _mode(leaf: Leaf, outputs: Tensor) -> Tensor:
     if leaf.is_categorical:
-        ranks = [part.argmax(dim=1) for part in torch.split(outputs, leaf.counts.tolist(), dim=1)]
-        return torch.stack(ranks, dim=1) + _constant(leaf.space.start, torch.int64)
-    if isinstance(leaf.space, spaces.MultiBinary):
-        return outputs > 0
+        return torch.stack(
+            [x.argmax(dim=1) for x in torch.split(outputs, leaf.counts.tolist(), 1)], 1
+        )
+    return outputs > 0 if isinstance(leaf.space, spaces.MultiBinary) else outputs
+
+
+def _legal(leaf: Leaf, outputs: Tensor) -> Tensor:
+    if not isinstance(leaf.space, spaces.Box):
+        return outputs + _constant(getattr(leaf.space, "start", 0), torch.int64)
     # Bounds that float32 would round could let an action out of its space.
     precision = torch.float32 if leaf.space.dtype in (np.float16, np.float32) else torch.float64
     low, high = (_constant(limit, precision) for limit in box_limits(leaf.space))

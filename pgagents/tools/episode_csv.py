@@ -46,7 +46,7 @@ def _column_names(cells: list[str]) -> list[str | None]:
 def _find_header(lines: list[str]) -> tuple[int, str]:
     """The header's index, below any title, and the delimiter that it shows."""
     for index, line in enumerate(lines):
-        for delimiter in ",;\t|":
+        for delimiter in ",;\t":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
             if "reward" in _column_names(cells):
                 return index, delimiter
@@ -101,9 +101,7 @@ def _numbers(rows: list[Row], delimiter: str) -> dict[str, Array]:
 
 def _number(row: Row, column: str, mark: str) -> float:
     line, cell = row[0], row[1][column]
-    text = cell.removeprefix("'").replace("−", "-")
-    if text.startswith("(") and text.endswith(")"):  # a spreadsheet's accounting format
-        text = "-" + text[1:-1]
+    text = cell.replace("−", "-")
     separator = rf"[{'.' if mark == ',' else ','}\s'’]"
     whole = rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|\d*"
     if re.fullmatch(rf"[+-]?(?:{whole})(?:[{mark}]\d*)?(?<=[\d{mark}])(?:[eE][+-]?\d+)?", text):

@@ -6,22 +6,21 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from pgagents import checks
-from pgagents.extras import require
-from pgagents.files.atomic import replacing
+from pgagents.algorithms import BaseAgent
+from pgagents.optional import require
+from pgagents.saving.atomic import replacing
 from pgagents.tools.deployed_policy import DeployedPolicy
-
-if TYPE_CHECKING:
-    from pgagents.agents.base import BaseAgent
 
 OPSET = 18
 
 
-def export_onnx(agent: "BaseAgent[Any]", path: str | os.PathLike[str]) -> Path:
+def export_onnx(agent: BaseAgent[Any], path: str | os.PathLike[str]) -> Path:
     """Write `predict(deterministic=True)` as one ONNX file, and return its path.
 
     The input `observation` is a batch of raw observations, and the output `action` a batch of
@@ -76,7 +75,9 @@ def _quiet_exporter() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
+        # A distribution's checks of its arguments would branch on their values.
+        unchecked = patch.object(torch.distributions.Distribution, "_validate_args", False)
+        with warnings.catch_warnings(), unchecked:
             warnings.simplefilter("ignore")
             yield
     finally:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pgagents import checks
 from pgagents.episode import WINDOW
-from pgagents.extras import require
-from pgagents.files.atomic import replacing
+from pgagents.optional import require
+from pgagents.saving.atomic import replacing
 from pgagents.tools.curves import Curve, is_one_run, read_curve, trailing_mean
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from unittest.mock import patch
 
-from pgagents.extras import require
+from pgagents.optional import require
 
 PRIVATE_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -4,25 +4,23 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 
 from pgagents import checks
+from pgagents.algorithms import BaseAgent
 from pgagents.envs import EnvHandle, EnvSource
 from pgagents.envs.recipe import UnknownEnvError
 from pgagents.envs.source import make
-from pgagents.evaluation import evaluate_policy
 from pgagents.tools.video_files import open_video
-
-if TYPE_CHECKING:
-    from pgagents.agents.base import BaseAgent
+from pgagents.training.evaluation import evaluate_policy
 
 DEFAULT_FPS = 30
 
 
 def record_video(
-    agent: "BaseAgent[Any]",
+    agent: BaseAgent[Any],
     path: str | os.PathLike[str],
     env: EnvSource = None,
     *,
@@ -58,7 +56,7 @@ def record_video(
 
 @contextmanager
 def rendering_env(
-    agent: "BaseAgent[Any]", env: EnvSource, render_mode: str
+    agent: BaseAgent[Any], env: EnvSource, render_mode: str
 ) -> Iterator[gym.Env[Any, Any]]:
     """One env in this render mode, closed afterwards if it was made here."""
     if env is None:
@@ -71,12 +69,12 @@ def rendering_env(
         yield handle.env
 
 
-def _own_env(agent: "BaseAgent[Any]", render_mode: str) -> EnvSource:
+def _own_env(agent: BaseAgent[Any], render_mode: str) -> EnvSource:
     own = agent.env
     if isinstance(own, gym.Env) and own.render_mode == render_mode:
         return own
     try:
-        recipe = agent.env_recipe()
+        recipe = agent.experience.env.require_recipe()
         recipe.make().close()  # which checks that it is the same env
     except UnknownEnvError as error:
         advice = f'Pass one, made with render_mode="{render_mode}", as env.'

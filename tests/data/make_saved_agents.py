@@ -12,7 +12,7 @@ import numpy as np
 from torch import nn
 
 from pgagents import PPO, ActorCritic, Reinforce
-from pgagents.files.archive import FORMAT
+from pgagents.saving.archive import FORMAT
 
 FOLDER = Path(__file__).with_name(f"format_{FORMAT}")
 

@@ -1,11 +1,9 @@
-"""The only place where these tests reach past an agent's public interface."""
+"""Reading and setting weights, and training a critic by itself."""
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector
-
-from pgagents.envs import Observed
 
 
 def flat(module: nn.Module) -> np.ndarray:
@@ -29,9 +27,10 @@ def randomize(module: nn.Module, seed: int = 0, scale: float = 0.5) -> nn.Module
 
 
 def rescale_critic(agent, targets: np.ndarray) -> None:
-    agent._critic.rescale(targets)
+    agent.critic.scale.follow(targets)
 
 
 def regress_critic(agent, observations: np.ndarray, targets: np.ndarray) -> None:
-    unused = np.zeros((len(observations), 0), np.float32)
-    agent._critic.regress(Observed(observations, unused, unused), targets)
+    actions = [agent.action_space.sample() for _ in targets]
+    batch = agent.learner.batch_of([*observations, observations[0]], actions, targets)
+    agent.critic.regress(batch, targets)

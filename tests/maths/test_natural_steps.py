@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from pgagents import ActorCritic, DivergenceError, Reinforce
+from pgagents.learning.natural import NaturalRule, NaturalSettings
+from pgagents.learning.rules import Probe
 from pgagents.networks import Network
-from pgagents.optim import NaturalRule, Probe
-from pgagents.optim.natural import NaturalSettings
 from tests.maths.access import assign, flat, randomize
 from tests.maths.toy_envs import Bandit, Drift, Recorded
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from pgagents import DivergenceError
+from pgagents.learning.rules import BoundedRule, SgdRule, TorchRule
 from pgagents.networks import Weights
-from pgagents.optim import BoundedRule, SgdRule, TorchRule
 from tests.maths.access import flat, randomize
 
 GRADIENTS = np.random.default_rng(0).normal(size=(6, 8)).astype(np.float32)

@@ -113,9 +113,10 @@ def test_failures_lose_no_other_run_and_only_they_are_repeated(monkeypatch):
     with pytest.warns(UserWarning, match="'a' failed on seed [12]"):
         first = run()
     assert [run.error.splitlines()[0] for run in first.failures] == [
-        "The run's process died, with exit code 3.",
+        "The run's process died.",
         "RuntimeError: out of fuel",
     ]
+    assert "EXIT(3)" in first.failures[0].error
     Path("broken").unlink()
     Path(first.runs[3].model_path).with_suffix(".json").write_text('{"sco')
     second = run()

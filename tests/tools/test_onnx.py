@@ -9,6 +9,8 @@ from gymnasium.vector.utils import batch_space
 from torch import nn
 
 from pgagents import PPO, ActorCritic, Reinforce, export_onnx
+from tests.maths.access import randomize
+from tests.test_own_algorithms import BetaActions
 from tests.tools.envs import Noise
 
 VECTOR = spaces.Box(50, 90, (3,))
@@ -128,3 +130,16 @@ def test_a_module_that_branches_on_its_input_is_refused_and_the_earlier_file_sta
     with pytest.raises(ValueError, match="not branch"):
         export_onnx(Reinforce(Branching(4, 2), "CartPole-v1"), "policy.onnx")
     assert Path("policy.onnx").read_text() == "earlier"
+
+
+def test_an_own_distribution():
+    class BetaMeans(BetaActions):
+        def best(self, outputs):
+            return self.in_torch(outputs).mean
+
+    agent = PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"distribution": BetaMeans}, seed=0)
+    randomize(agent.policy.actor, scale=0.2)
+    session = onnxruntime.InferenceSession(export_onnx(agent, "beta"))
+    observations = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
+    (actions,) = session.run(None, {"observation": observations})
+    np.testing.assert_allclose(actions, agent.predict(observations, True)[0], atol=1e-5)

@@ -44,7 +44,7 @@ class GymnasiumStepper(BatchStepper):
         self._reset_all(seed)
         if self._keeps_autoreset:  # only a step tells which envs have one pending
             states = np.zeros((self.size, self.player.state_size), np.float32)
-            samples, _ = self.player.act(self.rows, self.masks, states)
+            samples = self.player.act(self.rows, self.masks, states)[0]
             self._maybe_resetting = self.step(samples, ~self.resetting).is_over
             self._reset_all(seed)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pgagents.episode import WINDOW
-from pgagents.files.atomic import replacing
+from pgagents.saving.atomic import replacing
 from pgagents.tools.comparison import statistics
 from pgagents.tools.comparison.trial import Run
 from pgagents.tools.plot import plot_learning_curve

@@ -4,11 +4,11 @@ import json
 import re
 from pathlib import Path
 
-import pgagents
 from pgagents.episode import Episode
-from pgagents.files.atomic import replacing
+from pgagents.saving.atomic import replacing
 from pgagents.tools.comparison.fingerprint import fingerprint
 from pgagents.tools.comparison.trial import Outcome, Run, Trial
+from pgagents.version import VERSION
 
 
 class Slot:
@@ -18,7 +18,7 @@ class Slot:
         self.label, self.trial = label, trial
         self._record: Path | None = None
         if folder is not None:
-            name = f"seed{trial.seed}-{fingerprint((pgagents.__version__, trial))}.json"
+            name = f"seed{trial.seed}-{fingerprint((VERSION, trial))}.json"
             self._record = folder / (re.sub(r"[^\w=-]+", "_", label)[:50] or "_") / name
 
     def recall(self) -> Run | None:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from pgagents.episode import Episode
+from pgagents.threads import one_thread
 from pgagents.tools.agent_names import AgentMaker
 from pgagents.tools.portable_env import EnvMaker
+from pgagents.training.evaluation import evaluate_policy
 
 EVALUATION_SEED = 2**31 - 1  # every run is scored on the same episodes
 
@@ -65,9 +67,6 @@ def run_trial(pickled_trial: bytes) -> Outcome:
 
 
 def _train_and_score(trial: Trial) -> Outcome:
-    from pgagents.evaluation import evaluate_policy
-    from pgagents.threads import one_thread
-
     with one_thread():  # the same bits on any machine's core count
         agent = trial.agent(trial.policy, trial.env, seed=trial.seed, **trial.options)
         try:

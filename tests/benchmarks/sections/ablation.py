@@ -32,7 +32,7 @@ class Part(NamedTuple):
 
 
 def _default(**values) -> dict:
-    return {f"agents.defaults:{name}": value for name, value in values.items()}
+    return {f"learning.defaults:{name}": value for name, value in values.items()}
 
 
 DISCRETE = ("Patrol", "LunarLander-v3")
@@ -46,8 +46,10 @@ PARTS = {
     "one-sigma": Part(
         "σ = 1 for any number of actions", {"policies.base:NOISE_EXPONENT": 0}, ("HalfCheetah-v5",)
     ),
-    "no-floor": Part("Without the floor under σ", _default(FIRST_LOG_STD_FLOOR=-20), CONTINUOUS),
-    "no-barrier": Part("Without the barrier", _default(FIRST_BARRIER=0), DISCRETE),
+    "no-floor": Part(
+        "Without the floor under σ", {"exploration.chances:FIRST_LOG_STD_FLOOR": -20}, CONTINUOUS
+    ),
+    "no-barrier": Part("Without the barrier", {"exploration.chances:FIRST_BARRIER": 0}, DISCRETE),
     "no-novelty": Part("Without novelty", {"seek_novelty": False}, ("MountainCarContinuous-v0",)),
     "no-statistics": Part("Without observation statistics", {"normalize_observations": False}),
     "no-norm": Part("Without RMS normalisation", {"policies.base:NORMALIZES_FIRST_LAYER": False}),
@@ -55,7 +57,9 @@ PARTS = {
     "lazy-critic": Part(
         "One critic step for each batch", _default(FEWEST_CRITIC_STEPS=1, MOST_CRITIC_STEPS=1)
     ),
-    "no-centring": Part("Without centred values", _default(CENTERS_VALUES=False)),
+    "no-centring": Part(
+        "Without centred values", {"exploration.scales:CenteredValues.value_shift": lambda *_: 0}
+    ),
     "no-schedules": Part(
         "Batch, step size and γ fixed",
         _default(BATCH_GROWTH=0, KL_HALF_LIFE=float("inf"), HORIZON_GROWTH=0),

@@ -1,0 +1,1 @@
+"""`BaseAgent`, which wires a learner to an env."""

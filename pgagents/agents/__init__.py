@@ -1,1 +1,0 @@
-"""The one training loop, its parts, and the algorithms that are composed from them."""

@@ -1,0 +1,8 @@
+"""One file for each algorithm. `BaseAgent.load` finds the saved class among those defined."""
+
+from pgagents.agent.base import BaseAgent
+from pgagents.algorithms.actor_critic import ActorCritic
+from pgagents.algorithms.ppo import PPO
+from pgagents.algorithms.reinforce import Reinforce
+
+__all__ = ["PPO", "ActorCritic", "BaseAgent", "Reinforce"]

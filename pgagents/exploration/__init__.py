@@ -1,0 +1,1 @@
+"""What the defaults add to the equations. `learning/additions.py` chooses among them."""

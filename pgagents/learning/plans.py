@@ -1,0 +1,31 @@
+"""When a batch is full."""
+
+import sys
+from typing import NamedTuple
+
+from pgagents.envs import Collector
+from pgagents.learning import defaults
+
+
+class Steps(NamedTuple):
+    """A batch of `n` steps of each env. If that is left out, it grows with the run."""
+
+    n: int | None = None
+
+    def vector_steps_wanted(self, collector: Collector) -> int:
+        count = self.n or defaults.vector_steps(collector)
+        return max(0, count - collector.n_vector_steps)
+
+
+class Episodes(NamedTuple):
+    """A batch of at least `n` whole episodes. If that is left out, it grows with the run."""
+
+    n: int | None = None
+
+    def vector_steps_wanted(self, collector: Collector) -> int:
+        if self.n is None:
+            size = defaults.batch_steps(collector, defaults.MONTE_CARLO_BATCH_GROWTH)
+            has_enough = collector.n_steps >= size
+        else:
+            has_enough = collector.n_closed >= self.n
+        return 0 if has_enough and collector.is_between_episodes else sys.maxsize

@@ -1,0 +1,82 @@
+"""Where an agent plays and what has come of it: the env, its collector and the history."""
+
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from pgagents.envs import Collector, EnvHandle
+from pgagents.envs.collector import Player
+from pgagents.envs.single import SingleCollector
+from pgagents.envs.training_env import TrainingEnv
+from pgagents.envs.vector import VectorCollector
+from pgagents.episode import Episode
+from pgagents.training.history_table import HistoryTable
+
+
+def create_collector(handle: EnvHandle, player: Player, seed: int | None) -> Collector:
+    return (SingleCollector if handle.is_single else VectorCollector)(handle, player, seed)
+
+
+class Experience:
+    def __init__(self, env: TrainingEnv, seed: int | None) -> None:
+        self.env, self._seed, self._root_seed = env, seed, np.random.SeedSequence(seed).entropy
+        self.history: list[Episode] = []
+        self.run_id = uuid4().hex
+        self.call: object = None
+        """The `learn` call that is under way."""
+        self.collector: Collector | None = None
+        self._table, self._seconds, self._started, self._timesteps = HistoryTable(), 0.0, 0.0, 0
+        self._paused: dict[str, Any] | None = None
+
+    @property
+    def num_timesteps(self) -> int:
+        return self._timesteps if self.collector is None else self.collector.num_timesteps
+
+    @property
+    def seconds(self) -> float:
+        """The time in `learn`, over all calls."""
+        return self._seconds + (perf_counter() - self._started if self.call else 0)
+
+    def begin(self, call: object) -> None:
+        if self.call:
+            raise RuntimeError("learn() was called while this agent is already learning.")
+        self._started, self.call = perf_counter(), call
+
+    def end(self, call: object) -> None:
+        if self.call is call:
+            self._seconds, self.call = self.seconds, None
+
+    def collector_for(self, player: Player) -> Collector:
+        if self.collector is None:
+            # A resumed run gets a new seed, so that it does not replay its first episodes.
+            sequence = np.random.SeedSequence(self._root_seed, spawn_key=(4, self._timesteps))
+            seed = int(sequence.generate_state(1)[0] >> 2)
+            collector = create_collector(self.env.handle(), player, seed)
+            collector.num_timesteps, collector.num_episodes = self._timesteps, len(self.history)
+            if self._paused is not None:
+                collector.load_state_dict(self._paused)
+            self.collector, self._paused = collector, None
+        return self.collector
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "history": self._table.of(self.history),
+            "timesteps": self.num_timesteps,
+            "seconds": self.seconds,
+            "seed": self._seed,
+            "root_seed": self._root_seed,
+            "collection": self.collector.state_dict() if self.collector else self._paused,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.history += [Episode(r, int(n), int(t), s) for r, n, t, s in state["history"].tolist()]
+        self.run_id, self._seconds = state["run_id"], state["seconds"]
+        self._timesteps, self._paused = state["timesteps"], state["collection"]
+        if state["seed"] == self._seed:
+            self._root_seed = state["root_seed"]
+        elif self._paused is not None:
+            self._paused["env_random_states"] = []

@@ -1,0 +1,3 @@
+"""The release, which saved files record."""
+
+VERSION = "0.2.0"
