@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Names are imported on first use, so that the command line does not wait for torch.
 _NAMES = {
-    "algorithms": ("ActorCritic", "BaseAgent", "PPO", "Reinforce"),
+    "algorithms": ("ActorCritic", "BaseAgent", "PPO", "Reinforce", "SAC"),
     "callbacks": ("BaseCallback",),
     "episode": ("Episode",),
     "errors": ("DivergenceError",),

@@ -119,7 +119,7 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         experience, critic = self.experience, self.learner.critic
         in_rounds = isinstance(self.batch_plan(), Episodes)
         player = self._player(self.learner.sampler.sample)._replace(
-            in_rounds=in_rounds, plans_ahead=bool(critic and critic.is_by_action)
+            in_rounds=in_rounds, plans_ahead=bool(critic and critic.plans_ahead)
         )
         collector = experience.collector_for(player)
         loop = TrainingLoop(self, collector, budget, CallbackList(callback), progress_bar)
@@ -256,14 +256,12 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         self, observation: Any, *, state: LstmState | None = None, action_masks: Any = None
     ) -> Any:
         """V(s) in the env's reward units: a NumPy scalar, or shape (batch,)."""
-        self.critic.network.refresh()
+        for optimizer in self.critic.optimizers:
+            optimizer.network.refresh()
         if action_masks is None and not self.critic.is_by_action:
             action_masks = True
         seen = Observed(*self.learner.predictor.read(observation, state, None, action_masks))
-        values = self.critic.all_values(seen)
-        if values.shape[-1] > 1:
-            values = values * self.learner.predictor.probabilities(seen)
-        return values.sum(axis=-1)
+        return self.critic.state_values(seen, lambda: self.learner.sampler.outputs(*seen)[0])
 
     # Files
 

@@ -4,5 +4,6 @@ from pgagents.agent.base import BaseAgent
 from pgagents.algorithms.actor_critic import ActorCritic
 from pgagents.algorithms.ppo import PPO
 from pgagents.algorithms.reinforce import Reinforce
+from pgagents.algorithms.sac import SAC
 
-__all__ = ["PPO", "ActorCritic", "BaseAgent", "Reinforce"]
+__all__ = ["PPO", "SAC", "ActorCritic", "BaseAgent", "Reinforce"]

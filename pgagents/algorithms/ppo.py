@@ -14,13 +14,14 @@ from pgagents.estimators import clipped_surrogate, generalized_advantages, td_er
 from pgagents.learning import Steps, defaults
 from pgagents.learning.options import BootstrapOptions
 from pgagents.learning.passes import Index
+from pgagents.spaces import ActionCodec
 
 
 @dataclass(kw_only=True)
 class PPOOptions(BootstrapOptions):
     """`PPO`'s own keyword arguments."""
 
-    KL_SHARE, HAS_RUNNING_SCALE = defaults.PPO_KL_SHARE, False
+    HAS_RUNNING_SCALE = False
 
     batch_size: int | None = None
     """Steps in a minibatch. If left out: all of them for natural steps, and otherwise 512."""
@@ -34,6 +35,10 @@ class PPOOptions(BootstrapOptions):
     """The weight of the critic's squared error."""
     target_kl: float | None = None
     """Stops a batch's epochs once the KL divergence from π_old passes 1.5 times this."""
+
+    def kl_share(self, actions: ActionCodec) -> float:
+        # A second epoch fits the noise of each action number too, and rushes into local optima.
+        return defaults.PPO_KL_SHARE / defaults.blur(actions)
 
     def check(self) -> None:
         self.check_if_given(checks.positive, "target_kl")

@@ -15,13 +15,14 @@ from pgagents.learning.baselines import create_baseline
 from pgagents.learning.critic import Critic
 from pgagents.learning.options import TEXTBOOK
 from pgagents.policies.registry import PolicySource
+from pgagents.spaces import ActionCodec
 
 
 @dataclass(kw_only=True)
 class ReinforceOptions(TunedOptions):
     """`Reinforce`'s own keyword arguments."""
 
-    PACE, KL_SHARE = defaults.MONTE_CARLO_PACE, defaults.MONTE_CARLO_KL_SHARE
+    PACE = defaults.MONTE_CARLO_PACE
 
     baseline: str | Callable[[Any], Any] | None = "value"
     """`"value"` (a learned V), `"mean"` (of earlier episodes), None, or a function b(obs)."""
@@ -39,6 +40,9 @@ class ReinforceOptions(TunedOptions):
     def centers_advantages(self, batch: Batch) -> bool:
         """That makes up for a critic that lags, but would blind the actor to a lone episode."""
         return self.baseline == "value" and self.update == "batch" and batch.n_segments > 1
+
+    def kl_share(self, actions: ActionCodec) -> float:
+        return defaults.MONTE_CARLO_KL_SHARE
 
     def check(self) -> None:
         if not callable(self.baseline):

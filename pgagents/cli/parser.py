@@ -105,7 +105,7 @@ def _train(parser: ArgumentParser) -> None:
     _add_training(parser)
     parser.add_argument(
         "--agent",
-        help="actor-critic (default), reinforce, ppo, reinforce.textbook or actor-critic.textbook",
+        help="actor-critic (default), reinforce, ppo, sac, or either of the first two + .textbook",
     )
     parser.add_argument(
         "--policy", help="MlpPolicy (default), MlpLstmPolicy, CnnPolicy or LinearPolicy"

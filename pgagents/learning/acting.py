@@ -1,6 +1,7 @@
 """Choosing actions, quickly."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -60,3 +61,51 @@ class Sampler:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._rng.bit_generator.state, self._noise = state["generator"], list(state["rows"])
+
+
+class ExploringSampler(Sampler):
+    """For an agent that learns from the steps of any policy, and so may act otherwise than π.
+
+    Args:
+        correlation: Of the Gaussian noise of one step and the next. Each step is still drawn
+            from π, but the draws no longer cancel out before the env has felt them.
+        is_uniform: While it returns True, all legal actions are equally likely.
+    """
+
+    def __init__(
+        self,
+        policy: BasePolicy,
+        network: Network,
+        rng: np.random.Generator,
+        correlation: float,
+        is_uniform: Callable[[], bool],
+    ) -> None:
+        super().__init__(policy, network, rng)
+        self._correlation, self._is_uniform = correlation, is_uniform
+        self._last: Array = np.zeros(0, np.float32)
+
+    def sample(self, rows: Array, masks: Array, states: Array) -> tuple[Any, Array, Array]:
+        outputs, states = self.outputs(rows, masks, states)
+        codec, distribution = self._policy.action_codec, self._distribution
+        noise = distribution.noise(self._rng, len(rows) if rows.ndim > 1 else 1)
+        if kept := self._correlation * (self._last.shape == noise.shape):
+            noise = kept * self._last + sqrt(1 - kept**2) * noise
+        self._last, noise = noise, noise if rows.ndim > 1 else noise[0]
+        if not self._is_uniform():
+            return distribution.sample(outputs, noise), states, outputs
+        if codec.is_mean.any():
+            units = self._rng.uniform(-1 + 1e-7, 1, noise.shape)
+            return (
+                np.float32(codec.centers + codec.half_ranges * np.arctanh(units)),
+                states,
+                outputs,
+            )
+        evens = codec.apply_masks(0 * outputs, masks) if masks.size else 0 * outputs
+        return distribution.sample(evens, noise), states, evens
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"last": self._last}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._last = state["last"]

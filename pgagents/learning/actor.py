@@ -93,6 +93,13 @@ class Actor(Stateful):
                 addition.after_step(*terms)
         self.log(pi, weights)
 
+    def ascend_outputs(self, pi: PolicyPass, by_outputs: Array, divisor: float = 1.0) -> None:
+        """Take one step up an objective over `divisor`, given its gradient by the outputs."""
+        flat = pi.tape.backward((by_outputs / divisor).astype(np.float32), False).gradient
+        if self.extra_loss:
+            flat += self.extra_gradient(pi.batch, pi.steps) / divisor
+        self.optimizer.ascend(flat, self.probe(pi.seen, pi.outputs, lambda: pi.tape))
+
     def forward(self, batch: Batch, steps: Index = ALL) -> TorchPass:
         """Run the policy in torch, to build a loss from."""
         seen, backend = batch.seen.select(steps), self.network.in_torch

@@ -27,8 +27,9 @@ def default_additions(policy: BasePolicy, actor: Network, options: Options) -> "
     if options.design == "tuned":
         additions += [CenteredValues(), Caution()]
         if actions.is_mean.any():
-            kl = options.step_kl or defaults.FIRST_KL * options.KL_SHARE
-            additions.append(NoiseFloor(policy, actor, options.ent_coef, kl, options.KL_SHARE))
+            share = options.kl_share(actions)
+            kl = options.step_kl or defaults.FIRST_KL * share
+            additions.append(NoiseFloor(policy, actor, options.ent_coef, kl, share))
         # A user's module may come trained, and would be pulled back towards even chances.
         if not actions.is_mean.all() and not isinstance(policy, ModulePolicy):
             additions.append(Barrier(actions.distribution))

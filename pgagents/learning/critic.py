@@ -1,5 +1,6 @@
 """The learned value function: V(s), or Q(s, ·)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from pgagents.learning.value_scale import ValueScale
 from pgagents.logger import Logger
 from pgagents.networks import Network
 from pgagents.policies import BasePolicy
+from pgagents.spaces.distributions import log_softmax
 from pgagents.stateful import Stateful
 
 
@@ -26,7 +28,10 @@ class Critic(Stateful):
     """V(s). Values and targets are in the env's units."""
 
     saved = ("optimizer", "scale", "_recent", "_n_steps")
+    network_name = "critic"
     is_by_action = False
+    plans_ahead = False
+    """Whether it needs the action that follows each batch."""
 
     def __init__(
         self,
@@ -40,8 +45,9 @@ class Critic(Stateful):
         self._additions, self._recent, self._n_steps = additions, RecentSteps(), 0
         self.replays = options.optimizer != "sgd" and not options.single_step_option
         """Whether it is fitted to the latest steps, instead of taking one step on each batch."""
-        self.network, self.scale = Network(policy, "critic"), ValueScale(policy, options)
+        self.network, self.scale = Network(policy, self.network_name), ValueScale(policy, options)
         self.optimizer = Optimizer(self.network, options, *options.critic_steps())
+        self.optimizers = [self.optimizer]
 
     @staticmethod
     def n_outputs(action_space: spaces.Space[Any]) -> int:
@@ -68,6 +74,17 @@ class Critic(Stateful):
         mean, spread = self.scale.read()
         values: Array = self.network.run(seen.inputs(self._codec)).astype(np.float64)
         return values * spread + mean
+
+    def state_values(self, seen: Observed, outputs: Callable[[], Array]) -> Any:
+        """V(s), given a way to get the policy's outputs there."""
+        values = self.all_values(seen)
+        if self.is_by_action:
+            values = values * np.exp(log_softmax(outputs().astype(np.float64)))
+        return values.sum(axis=-1)
+
+    def follow_network(self) -> None:
+        for optimizer in self.optimizers:
+            optimizer.follow_network()
 
     def _pick(self, seen: Observed, actions: Array) -> Array:
         values: Array = self.all_values(seen)[self._chosen(actions)]
@@ -143,7 +160,7 @@ class Critic(Stateful):
 class QCritic(Critic):
     """Q(s, a) in the place of V(s), with a′ the action that is taken next."""
 
-    is_by_action = True
+    is_by_action = plans_ahead = True
 
     @staticmethod
     def n_outputs(action_space: spaces.Space[Any]) -> int:

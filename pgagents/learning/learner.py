@@ -57,7 +57,7 @@ class Learner(Stateful):
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]), one_thread():
             torch.default_generator.manual_seed(int(weights.integers(2**63)))
             built = create_policy(policy, observation_space, action_space, options.policy_kwargs)
-            built.design = design or options.design
+            built.design, built.is_soft = design or options.design, options.IS_SOFT
             n_values = critic_class.n_outputs(action_space) if critic_class else 0
             built.assemble(options.normalize_observations, n_values)
             options.fit_to(built)
@@ -111,10 +111,10 @@ class Learner(Stateful):
         stage = defaults.stage(self.num_timesteps, pace, is_taught, codec)
         # An overflow ends in a DivergenceError instead of a warning.
         with np.errstate(all="ignore"), self.normalization.following(batch.seen) as is_on_policy:
-            if is_on_policy:
+            if is_on_policy or self.options.IS_SOFT:
                 self.actor.prepare(batch, stage, remaining, self.n_updates)
-                if self.critic:
-                    self.critic.optimizer.set_progress(remaining)
+                for optimizer in self.critic.optimizers if self.critic else ():
+                    optimizer.set_progress(remaining)
                 train(batch)
         for addition in self.actor.additions:
             addition.after_update()
@@ -123,8 +123,9 @@ class Learner(Stateful):
 
     def follow_user_changes(self) -> None:
         """Take note of layers that were replaced, frozen or moved."""
-        for part in filter(None, (self.actor, self.critic)):
-            part.optimizer.follow_network()
+        self.actor.optimizer.follow_network()
+        if self.critic:
+            self.critic.follow_network()
 
     def state_dict(self) -> dict[str, Any]:
         frozen = [name for name, x in self.policy.named_parameters() if not x.requires_grad]

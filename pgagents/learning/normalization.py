@@ -31,8 +31,8 @@ class Normalization:
         self._waiting: list[Any] = []
 
     def _networks(self) -> dict[str, nn.Module]:
-        both = {"actor": self._policy.actor, "critic": self._policy.critic}
-        return {name: network for name, network in both.items() if network is not None}
+        critics = enumerate(self._policy.critics())
+        return {"actor": self._policy.actor} | {f"critic{i or ''}": x for i, x in critics}
 
     def _checksums(self) -> dict[str, list[float]]:
         return {

@@ -38,7 +38,8 @@ class Options:
     """
 
     OBJECTIVES: ClassVar[tuple[str, ...]] = ("discounted",)
-    KL_SHARE: ClassVar[float] = 1.0
+    IS_SOFT: ClassVar[bool] = False
+    """Whether the policy is built for SAC, which also learns from steps of any other policy."""
     PACE: ClassVar[float] = 1.0
     """How quickly the schedules follow the step count."""
 
@@ -147,8 +148,12 @@ class Options:
             return "single-step"
         return "tuned" if self.optimizer == "natural" else "plain"
 
+    def kl_share(self, actions: ActionCodec) -> float:
+        """The KL divergence of this algorithm's steps, as a share of `ActorCritic`'s."""
+        return 1.0
+
     def usual_kl(self, num_timesteps: int, actions: ActionCodec) -> float:
-        return defaults.step_kl(self.PACE * num_timesteps, actions) * self.KL_SHARE
+        return defaults.step_kl(self.PACE * num_timesteps, actions) * self.kl_share(actions)
 
     def actor_steps(self, n_batches: int) -> tuple[Schedule, NaturalSettings]:
         """The learning rate, and the settings for natural steps."""

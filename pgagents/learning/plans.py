@@ -11,10 +11,13 @@ class Steps(NamedTuple):
     """A batch of `n` steps of each env. If that is left out, it grows with the run."""
 
     n: int | None = None
+    until: int = 0
+    """The batch also goes on until the agent has taken so many steps, over all envs."""
 
     def vector_steps_wanted(self, collector: Collector) -> int:
         count = self.n or defaults.vector_steps(collector)
-        return max(0, count - collector.n_vector_steps)
+        lacking = -((collector.num_timesteps - self.until) // collector.handle.num_envs)
+        return max(0, count - collector.n_vector_steps, lacking)
 
 
 class Episodes(NamedTuple):

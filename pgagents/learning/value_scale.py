@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from math import sqrt
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import nn
@@ -24,12 +24,17 @@ class ValueScale(Stateful):
 
     def __init__(self, policy: BasePolicy, options: Options) -> None:
         self._policy, self._targets = policy, Moments()
-        self._is_fixed = options.optimizer == "sgd"
+        self._is_fixed = options.design != "tuned" if policy.is_soft else options.optimizer == "sgd"
         self._least = 1e-9 if options.design == "tuned" else 1e-2
 
     def read(self) -> list[float]:
         """The mean and the spread."""
         return self._policy.value_scale.tolist()
+
+    @property
+    def is_known(self) -> bool:
+        """False while it waits for its first targets."""
+        return self._is_fixed or bool(self._targets.count)
 
     def shift(self, constant: float) -> None:
         """Add a constant to all values."""
@@ -48,29 +53,30 @@ class ValueScale(Stateful):
         spread = sqrt(moments.variance + (self._least * mean) ** 2) or 1.0
         if max(abs(mean - old_mean), abs(spread - old_spread)) < SLACK * spread:
             return
-        head = self._output_layer()
-        if head is None and not is_first:  # nothing could make up for the change
+        critics = self._policy.critics()
+        heads = [head for critic in critics if (head := self._output_layer(critic)) is not None]
+        if len(heads) < len(critics) and not is_first:  # nothing could make up for the change
             return
-        if head is not None and head.bias is None:
+        if any(head.bias is None for head in heads):
             mean, spread = old_mean, sqrt(spread**2 + (mean - old_mean) ** 2)
         self._policy.value_scale.copy_(torch.tensor([mean, spread], dtype=torch.float64))
-        if head is not None and not is_first:
+        for head in [] if is_first else heads:
             head.weight.data.mul_(old_spread / spread)
             if head.bias is not None:
                 head.bias.data.mul_(old_spread / spread).add_((old_mean - mean) / spread)
 
-    def _output_layer(self) -> nn.Linear | None:
+    def _output_layer(self, critic: nn.Module) -> nn.Linear | None:
         """The linear layer whose result the critic returns, if there is one."""
-        layer: Any = self._policy.critic
+        layer: Any = critic
         while type(layer) is nn.Sequential:
             *_, layer = layer
         if type(layer) is not nn.Linear:
-            layer = self._last_layer_called()
+            layer = self._last_layer_called(critic)
         return layer if layer is not None and isinstance(layer.weight, nn.Parameter) else None
 
-    def _last_layer_called(self) -> nn.Linear | None:
-        critic, calls = cast(nn.Module, self._policy.critic), []
-        width = self._policy.n_features + self._policy.state_size
+    def _last_layer_called(self, critic: nn.Module) -> nn.Linear | None:
+        policy, calls = self._policy, []
+        width = policy.n_features + policy.state_size + policy.n_action_inputs
         inputs = (
             torch.linspace(-1, 1, 2 * width).view(2, width).to(self._policy.scaler.rescale.shift)
         )

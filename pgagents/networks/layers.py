@@ -25,6 +25,21 @@ class Rescale(nn.Module):
         return (inputs - self.shift) * self.scale
 
 
+class Clamp(nn.Module):
+    """Keeps each column between bounds of its own."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, low: Array, high: Array) -> None:
+        super().__init__()
+        self.register_buffer("low", torch.tensor(low, dtype=torch.float32))
+        self.register_buffer("high", torch.tensor(high, dtype=torch.float32))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.clamp(self.low, self.high)
+
+
 class RmsNorm(nn.Module):
     """y = x / √mean(x²), so that no observation, however far out, gives large activations."""
 

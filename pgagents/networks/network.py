@@ -25,15 +25,16 @@ class Network:
         name: str,
         input_gradients: bool = False,
         part: Callable[[], nn.Module] | None = None,
+        frozen: bool = False,
     ) -> None:
-        """`part` gives the layers to run, if those are not the whole child."""
-        self._part = part
+        """`part` gives the layers to run, if not all. A `frozen` one has no weights to train."""
+        self._part, self._frozen = part, frozen
         self._owner, self._name, self._input_gradients = owner, name, input_gradients
         self._derive()
 
     def _derive(self) -> None:
         module = self._owner.get_submodule(self._name)
-        self.weights = Weights(module)
+        self.weights = Weights(module, self._frozen)
 
         # Live views of everything that a user could swap, cheap enough to compare on each call.
         layers = list(module.modules())

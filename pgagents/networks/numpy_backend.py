@@ -22,6 +22,7 @@ _SIMPLE_OPS: dict[type, Callable[[Any], ops.Op]] = {
     nn.ELU: ops.elu,
     nn.SiLU: ops.silu,
     layers.Rescale: ops.rescale,
+    layers.Clamp: ops.clamp,
     layers.RmsNorm: lambda _: ops.RmsNorm(),
     layers.Reshape: lambda module: ops.Reshape(lambda x: x.reshape(-1, *module.shape)),
     layers.FixedFunction: lambda module: ops.FixedFunction(module.function),

@@ -108,6 +108,11 @@ def rescale(module: layers.Rescale) -> Op:
     return Elementwise(lambda x: (x - shift) * scale, lambda x, y: scale)
 
 
+def clamp(module: layers.Clamp) -> Op:
+    low, high = view(module.low), view(module.high)
+    return Elementwise(lambda x: np.minimum(np.maximum(x, low), high), np.equal)
+
+
 def leaky_relu(module: nn.LeakyReLU) -> Op:
     def slope(inputs: Any, outputs: Any = None) -> Any:
         return np.where(inputs > 0, np.float32(1), np.float32(module.negative_slope))

@@ -21,8 +21,8 @@ def require_sane(step: Vector) -> None:
 class Weights:
     """The parameters of a module that are not frozen."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self.parameters = [p for p in module.parameters() if p.requires_grad]
+    def __init__(self, module: nn.Module, frozen: bool = False) -> None:
+        self.parameters = [p for p in module.parameters() if p.requires_grad and not frozen]
         self._device = accelerator(self.parameters)
         self.places: dict[int, slice] = {}
         self.size = 0
@@ -50,7 +50,7 @@ class Weights:
 
     def join(self, parts: Any) -> Vector:
         """The reverse of `split`."""
-        return self.nearby(torch.cat([part.reshape(-1) for part in parts]))
+        return self.nearby(torch.cat([part.reshape(-1) for part in parts] or [torch.zeros(0)]))
 
     def gradient_of(self, loss: torch.Tensor) -> Vector:
         if not (isinstance(loss, torch.Tensor) and loss.numel() == 1):

@@ -1,6 +1,7 @@
 """What every policy is made of."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from itertools import pairwise
 from math import log
 from typing import Any, ClassVar, Literal
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from pgagents import checks
 from pgagents.arrays import Array
-from pgagents.networks.layers import AppendLogStd, Rescale, RmsNorm, Squash
+from pgagents.networks.layers import AppendLogStd, Clamp, KeepState, Rescale, RmsNorm, Squash
 from pgagents.policies.scaler import ObservationScaler
 from pgagents.spaces import ActionCodec, ObservationCodec
 from pgagents.spaces.actions import SQUASH_REACH
@@ -26,7 +27,8 @@ MAX_LAYERS = 1000
 Design = Literal["plain", "single-step", "tuned"]
 """What the built-in layers suit: any step rule, updates from single steps, or natural steps."""
 
-TUNED_CRITIC_WIDTH = 96
+TUNED_CRITIC_WIDTH, TWIN_CRITIC_WIDTH = 96, 128
+LOG_STD_RANGE = -20, 2  # where it depends on the state
 NOISE_EXPONENT = 1 / 3  # σ = n ** -this for n action numbers, whose noise adds up
 NORMALIZES_FIRST_LAYER = True
 # Only the direction of a normalised layer's weights counts, so small ones soon give way to what
@@ -83,9 +85,12 @@ class BasePolicy(nn.Module):
         self.action_codec = ActionCodec(action_space, own)
         self.n_features = self.observation_codec.n_features
         self.n_outputs = self.action_codec.n_outputs
-        self.state_size = 0
+        self.state_size = self.n_action_inputs = 0
+        self.is_soft = False
+        """For SAC: two Q networks with slow copies, and for a `Box` a log σ among the outputs."""
         widths = net_arch if isinstance(net_arch, Mapping) else {"pi": net_arch, "vf": net_arch}
-        checks.known_names("net_arch key", widths, ("pi", "vf"))
+        checks.known_names("net_arch key", widths, ("pi", "vf", "qf"))
+        widths = {"vf": widths.get("qf"), **widths}
         self.actor_widths = self._read_widths(widths.get("pi"))
         self.critic_widths = self._read_widths(widths.get("vf"))
         if isinstance(activation_fn, nn.Module) or not callable(activation_fn or nn.ReLU):
@@ -106,12 +111,12 @@ class BasePolicy(nn.Module):
     @property
     def _squashes(self) -> bool:
         is_bounded = bool(self.action_codec.is_bounded.any())
-        return self.may_squash and self.design == "tuned" and is_bounded
+        return is_bounded and (self.is_soft or (self.may_squash and self.design == "tuned"))
 
     @property
     def log_std_init(self) -> float:
         n_means = int(self.action_codec.is_mean.sum())
-        usual = -NOISE_EXPONENT * log(n_means) if self._squashes else 0.0
+        usual = -NOISE_EXPONENT * log(n_means) if self._squashes and self.design == "tuned" else 0.0
         return usual if self._log_std_init is None else self._log_std_init
 
     @property
@@ -137,12 +142,16 @@ class BasePolicy(nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define build_actor().")
 
     def build_critic(self, n_values: int) -> nn.Module:
-        """A module from scaled features (N, n_features) to values (N, n_values)."""
-        return self._critic_mlp(self.n_features, n_values)
+        """A module from scaled features (N, n_features) to values (N, n_values).
+
+        For `SAC` on a `Box`, the action's `n_action_inputs` numbers follow the features.
+        """
+        return self._critic_mlp(self.n_features + self.n_action_inputs, n_values)
 
     def _critic_mlp(self, n_inputs: int, n_values: int) -> nn.Sequential:
         is_widened = self.design == "tuned" and self._has_default_critic
-        widths = [TUNED_CRITIC_WIDTH if is_widened else width for width in self.critic_widths]
+        wide = TWIN_CRITIC_WIDTH if self.is_soft else TUNED_CRITIC_WIDTH
+        widths = [wide if is_widened else width for width in self.critic_widths]
         return self.tuned_mlp([n_inputs, *widths, n_values], 0.0, CRITIC_FIRST_GAIN)
 
     def mlp(self, widths: Sequence[int], output_gain: float) -> nn.Sequential:
@@ -169,7 +178,9 @@ class BasePolicy(nn.Module):
         """The actor up to the Gaussian that actions are drawn from, before they are squashed."""
         actor = self.actor
         is_squashed = type(actor) is nn.Sequential and type(actor[-1]) is Squash
-        self.action_codec.squashes = is_squashed
+        codec = self.action_codec
+        codec.squashes = is_squashed
+        codec.reaches[:] = (actor[-1].reach if is_squashed else 1) * codec.half_ranges  # type: ignore[index]
         return actor[:-1] if is_squashed else actor  # type: ignore[index]
 
     def forward(self, features: Tensor) -> Tensor:
@@ -209,11 +220,17 @@ class BasePolicy(nn.Module):
             )
         adapts = self.normalizes_by_default if normalize is None else normalize
         self.scaler = ObservationScaler(self.observation_codec, self._pictures(), adapts)
+        codec = self.action_codec
+        self.n_action_inputs = int(codec.is_mean.sum()) * self.is_soft
         self.actor = actor = self._whole_actor()
         if self._squashes:
-            codec = self.action_codec
-            actor.append(Squash(codec.centers, codec.half_ranges, codec.is_bounded, SQUASH_REACH))
+            reach = SQUASH_REACH if self.design == "tuned" else 1.0
+            actor.append(Squash(codec.centers, codec.half_ranges, codec.is_bounded, reach))
         self.critic = self._whole_critic(n_values) if n_values else None
+        if self.critic is not None and self.is_soft:
+            twins = [self.critic, self._whole_critic(n_values)]
+            shared = {id(self.scaler.rescale): self.scaler.rescale}
+            self.critic = nn.ModuleList([*twins, *deepcopy(twins, shared)])
         self.register_buffer("value_scale", torch.tensor([0.0, 1.0], dtype=torch.float64))
         self.eval()
 
@@ -221,12 +238,33 @@ class BasePolicy(nn.Module):
         return [leaf for leaf in self.observation_codec.leaves if holds_bytes(leaf)]
 
     def _whole_actor(self) -> nn.Sequential:
+        self.n_outputs += self.n_action_inputs
         body = self._checked(self.build_actor(), "build_actor", self.n_outputs)
-        return nn.Sequential(self.scaler.rescale, body, *self._to_env_units(), *self._log_std())
+        tail = (
+            self._with_log_std() if self.n_action_inputs else self._to_env_units() + self._log_std()
+        )
+        return nn.Sequential(self.scaler.rescale, body, *tail)
+
+    def _with_log_std(self) -> list[nn.Module]:
+        """From means and log σ, as the body gives them, to the env's units."""
+        codec, ones = self.action_codec, np.ones(self.n_action_inputs)
+        low, high = (
+            np.r_[x * np.inf * ones, (x - self.log_std_init) * ones] for x in LOG_STD_RANGE
+        )
+        shift = -np.r_[codec.centers / codec.half_ranges, self.first_log_stds()]
+        return [Clamp(low, high), Rescale(shift, np.r_[codec.half_ranges, ones])]
+
+    def critics(self) -> list[nn.Module]:
+        """The critic's networks."""
+        if self.critic is None:
+            return []
+        return list(self.critic.children()) if self.is_soft else [self.critic]
 
     def _whole_critic(self, n_values: int) -> nn.Module:
-        body = self._checked(self.build_critic(n_values), "build_critic", n_values)
-        return nn.Sequential(self.scaler.rescale, body)
+        n_more = self.n_action_inputs
+        body = self._checked(self.build_critic(n_values), "build_critic", n_values, n_more)
+        rescale = KeepState(self.scaler.rescale, n_more) if n_more else self.scaler.rescale
+        return nn.Sequential(rescale, body)
 
     def _checked(self, module: nn.Module, maker: str, width: int, n_more: int = 0) -> nn.Module:
         """The module, if it maps the features and `n_more` numbers to `width` outputs."""

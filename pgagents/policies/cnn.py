@@ -6,6 +6,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from pgagents.networks.layers import KeepState
 from pgagents.policies.base import BasePolicy, orthogonal
 from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import Leaf
@@ -83,10 +84,13 @@ class Encoder(nn.Module):
         return torch.cat([part(features[:, columns]) for part, columns in pairs], dim=1)
 
 
-def convolutional(policy: BasePolicy, widths: list[int], output_gain: float) -> nn.Module:
-    """An `Encoder`, then a perceptron of these widths."""
+def convolutional(
+    policy: BasePolicy, widths: list[int], output_gain: float, n_more: int = 0
+) -> nn.Module:
+    """An `Encoder`, then a perceptron of these widths, which also reads `n_more` last inputs."""
     encoder = Encoder(policy.observation_codec)
-    return nn.Sequential(encoder, policy.mlp([encoder.n_outputs, *widths], output_gain))
+    perceptron = policy.mlp([encoder.n_outputs + n_more, *widths], output_gain)
+    return nn.Sequential(KeepState(encoder, n_more) if n_more else encoder, perceptron)
 
 
 class CnnPolicy(BasePolicy):
@@ -108,4 +112,4 @@ class CnnPolicy(BasePolicy):
         return convolutional(self, [*self.actor_widths, self.n_outputs], self.actor_gain)
 
     def build_critic(self, n_values: int) -> nn.Module:
-        return convolutional(self, [*self.critic_widths, n_values], 0.0)
+        return convolutional(self, [*self.critic_widths, n_values], 0.0, self.n_action_inputs)

@@ -46,6 +46,11 @@ class LinearPolicy(BasePolicy):
         return _zeros(self.n_features, self.n_outputs)
 
     def build_critic(self, n_values: int) -> nn.Module:
+        if self.n_action_inputs:
+            raise ValueError(
+                'SAC on a Box cannot use "LinearPolicy": a Q that is linear in the action has its '
+                'best one at a bound. Use "MlpPolicy".'
+            )
         return _zeros(self.n_features, n_values)
 
     def _pictures(self) -> list[Leaf]:

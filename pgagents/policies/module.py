@@ -68,7 +68,7 @@ class ModulePolicy(BasePolicy):
 
     def build_critic(self, n_values: int) -> nn.Module:
         if any(leaf.size > 256 for leaf in find_pictures(self.observation_codec)):
-            return convolutional(self, [*self.critic_widths, n_values], 0.0)
+            return convolutional(self, [*self.critic_widths, n_values], 0.0, self.n_action_inputs)
         return super().build_critic(n_values)
 
     def _whole_actor(self) -> nn.Sequential:

@@ -44,6 +44,8 @@ class ActionCodec:
         self.is_bounded = np.zeros(self.n_outputs, bool)
         self.squashes = False
         """Whether tanh bends a sample into its bounds before it is clipped."""
+        self.reaches = SQUASH_REACH * self.half_ranges
+        """How far from the center it bends them, at most. Change it only in place."""
         self.distribution = own or self._build_distribution()
 
         self.decode = self._build_decoder()
@@ -74,6 +76,7 @@ class ActionCodec:
                 self.is_mean[place] = True
                 ranges = _ranges(leaf.space)
                 self.centers[place], self.half_ranges[place], self.is_bounded[place] = ranges
+                self.reaches[place] = SQUASH_REACH * self.half_ranges[place]
         simple = spaces.Discrete | spaces.MultiBinary | spaces.Box
         return parts[0] if isinstance(self.space, simple) else Joint(parts, part_columns)
 
@@ -96,7 +99,7 @@ class ActionCodec:
         if not is_bounded.any():
             return decode
         center, half_range = self.centers[place], self.half_ranges[place]
-        reach = SQUASH_REACH * half_range
+        reach = self.reaches[place]
 
         def squash(x: Array) -> Any:
             return np.where(is_bounded, center + reach * np.tanh((x - center) / half_range), x)
@@ -107,6 +110,10 @@ class ActionCodec:
         bend = squash if center.any() or not is_bounded.all() else squash_around_zero
         return lambda x: decode(bend(x) if self.squashes else x)
 
+    def to_unit(self, samples: Array) -> Array:
+        """Samples of a `Box`, squashed to lie between −1 and 1."""
+        return np.asarray(np.tanh((samples - self.centers) / self.half_ranges))
+
     def encode(self, actions: Any) -> Array:
         """The samples that `decode` turns into this batch of actions."""
         if self.own:
@@ -114,8 +121,8 @@ class ActionCodec:
         codec = ObservationCodec(self.space, "action")
         numbers = np.atleast_2d(codec.features(codec.pack_any(actions)))
         if self.squashes:
-            bent = (numbers - self.centers) / self.half_ranges
-            unbent = np.arctanh(bent.clip(-1, 1) / SQUASH_REACH) * self.half_ranges + self.centers
+            bent = ((numbers - self.centers) / self.reaches).clip(-0.999, 0.999)
+            unbent = np.arctanh(bent) * self.half_ranges + self.centers
             numbers = np.where(self.is_bounded, unbent, numbers)
         return np.asarray(self.distribution.mode(np.hstack([numbers, numbers[:, self.is_mean]])))
 

@@ -44,6 +44,7 @@ class ObservationCodec:
         ]
         self._layout = self._lay_out_rows()
         self._number_bytes = 4 * sum(leaf.size for leaf in self.leaves if not holds_bytes(leaf))
+        self.row_bytes = sum(leaf.size * (1 if holds_bytes(leaf) else 4) for leaf in self.leaves)
         self._is_one_hot = all(leaf.is_categorical for leaf in self.leaves)
         self._pack_quickly = (
             (lambda _: None) if self._has_grids else quick_packer(self.leaves, self.columns)

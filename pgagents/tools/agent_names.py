@@ -9,7 +9,14 @@ from pgagents.algorithms import BaseAgent
 AgentMaker = Callable[..., BaseAgent[Any]]
 """Called like a constructor, with `(policy, env, **options)`."""
 
-AGENT_NAMES = ("Reinforce", "ActorCritic", "PPO", "Reinforce.textbook", "ActorCritic.textbook")
+AGENT_NAMES = (
+    "Reinforce",
+    "ActorCritic",
+    "PPO",
+    "SAC",
+    "Reinforce.textbook",
+    "ActorCritic.textbook",
+)
 DEFAULT_AGENT, DEFAULT_POLICY = "ActorCritic", "MlpPolicy"
 
 

@@ -16,7 +16,7 @@ from .selection import Selection
 from .tasks import TASK_GROUPS
 
 CONTENDERS = {name: [name] for name in (*contenders.ALL, *ablation.PARTS)} | {
-    "pgagents": list(contenders.OURS),
+    "pgagents": [*contenders.OURS, *contenders.SAC],
     "peers": list(contenders.PEERS),
 }
 TASKS = {

@@ -20,13 +20,15 @@ PEERS = {
     "sb3-a2c": Contender("SB3 A2C", "zoo", "stable_baselines3.A2C"),
     "sb3-ppo": Contender("SB3 PPO", "zoo", "stable_baselines3.PPO"),
     "sbx-ppo": Contender("SBX PPO", "zoo", "sbx.PPO"),
+    "sbx-sac": Contender("SBX SAC", "zoo", "sbx.SAC"),
     "sb3-recurrent-ppo": Contender("RecurrentPPO", "zoo", "sb3_contrib.RecurrentPPO"),
     "sb3-maskable-ppo": Contender("MaskablePPO", "zoo", "sb3_contrib.MaskablePPO"),
     "rl-tools-ppo": Contender("rl-tools PPO", "rl_tools"),
     "tianshou-reinforce": Contender("Tianshou REINFORCE", "tianshou_reinforce"),
     "plain-reinforce": Contender("Plain REINFORCE loop", "plain_reinforce"),
 }
-ALL = OURS | PEERS
+SAC = {"sac": Contender("`SAC`", "ours", "pgagents.SAC")}  # it runs for few steps alone
+ALL = OURS | SAC | PEERS
 
 
 def label(name: str) -> str:

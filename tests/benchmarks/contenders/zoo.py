@@ -12,7 +12,7 @@ from torch import nn
 from ..referee import Referee
 from ..tasks import Task
 
-ZOO_FILES = {"A2C": "a2c", "PPO": "ppo", "RecurrentPPO": "ppo_lstm"}
+ZOO_FILES = {"A2C": "a2c", "PPO": "ppo", "RecurrentPPO": "ppo_lstm", "SAC": "sac"}
 
 
 def linear_decay(start: float) -> Callable[[float], float]:
@@ -59,7 +59,7 @@ def trainer(algorithm: type) -> Callable:
     def train(task: Task, seed: int, referee: Referee) -> None:
         options = decode(zoo[task.name])
         # Given an id instead of a function, make_vec_env would turn rendering on.
-        env = make_vec_env(task.make, n_envs=options.pop("n_envs"), seed=seed)
+        env = make_vec_env(task.make, n_envs=options.pop("n_envs", 1), seed=seed)
         if options.pop("normalize", False):
             env = VecNormalize(env, gamma=options.get("gamma", 0.99))
         # A schedule runs over the Zoo's own budget, and nothing is learned once it reaches zero.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..results import Results
-from . import tables, targets, wide
+from . import few_steps, tables, targets, wide
 
 CURVES = "benchmark-curves.png"
 TABLES = "benchmark-tables.md"
@@ -27,6 +27,7 @@ def write(results: Results, directory: Path) -> str:
     parts = {
         "Targets": targets.table_of(section),
         "The wide suite": wide.scores(section("wide")),
+        "Few steps": few_steps.tables(section("few-steps")),
         "What each part is worth": wide.ablations(section("ablation")),
         "Time to solve": tables.race(runs, "five"),
         "Memory": tables.race(runs, "memory"),

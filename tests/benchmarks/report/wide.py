@@ -15,14 +15,14 @@ def shown(score: float) -> str:
     return f"{score:,.0f}" if abs(score) >= 100 else f"{score:.3g}"
 
 
-def _own(results: list[dict], contender: str, task: str) -> list[dict]:
+def by_seed(results: list[dict], contender: str, task: str) -> list[dict]:
     own = [row for row in results if (row["contender"], row["task"]) == (contender, task)]
     return sorted(own, key=lambda row: row["seed"])
 
 
 def _rows(results: list[dict], agent: str) -> Iterator[tuple[str, ...]]:
     for name, (_, target) in PLANS[agent].items():
-        if not (own := _own(results, agent, name)):
+        if not (own := by_seed(results, agent, name)):
             continue
         task, scores, rule = SUITE[name], [row["score"] for row in own], own[0].get("rule")
         if target is None and rule is not None:
@@ -59,7 +59,7 @@ def ablations(results: list[dict]) -> str:
 
     rows = []
     for name, part in ablation.PARTS.items():
-        cells = [cell([row["score"] for row in _own(results, name, x)]) for x in ablation.TASKS]
+        cells = [cell([row["score"] for row in by_seed(results, name, x)]) for x in ablation.TASKS]
         if any(cells):
             rows.append((part.label, *cells))
     tasks = (f"{name.split('-')[0]}, {steps // 1000}k" for name, steps in ablation.TASKS.items())

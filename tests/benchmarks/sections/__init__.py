@@ -8,6 +8,7 @@ from . import (
     ablation,
     cold_start,
     env_share,
+    few_steps,
     interfaces,
     long_run,
     race,
@@ -19,6 +20,7 @@ from . import (
 SECTIONS = {
     "race": race,
     "wide": wide,
+    "few-steps": few_steps,
     "ablation": ablation,
     "stays-solved": stays_solved,
     "scores": scores,
