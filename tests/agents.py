@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pgagents import PPO, ActorCritic, Reinforce
+from pgagents import PPO, SAC, ActorCritic, Reinforce
 
 
 class Maker(NamedTuple):
@@ -15,9 +15,8 @@ class Maker(NamedTuple):
 
     def with_batches_of(self, size):
         """The same agent, updating after `size` episodes (`Reinforce`) or steps of each env."""
-        return self._replace(
-            options=self.options | dict.fromkeys(self.options.keys() - {"n_epochs"}, size)
-        )
+        sizes = self.options.keys() - {"n_epochs", "learning_starts", "gradient_steps"}
+        return self._replace(options=self.options | dict.fromkeys(sizes, size))
 
     def __call__(self, env, policy=None, **options):
         small = {"policy_kwargs": {"net_arch": [8]}} if policy is None else {}
@@ -25,10 +24,15 @@ class Maker(NamedTuple):
         return self.cls(policy, env, **{"seed": 0} | small | self.options | options)
 
 
-ALGORITHMS = {
+ON_POLICY = {
     "Reinforce": Maker(Reinforce, {"episodes_per_update": 3}),
     "ActorCritic": Maker(ActorCritic, {"n_steps": 8}),
     "PPO": Maker(PPO, {"n_steps": 8, "batch_size": 8, "n_epochs": 2}),
+}
+ALGORITHMS = ON_POLICY | {
+    "SAC": Maker(
+        SAC, {"train_freq": 8, "batch_size": 8, "gradient_steps": 2, "learning_starts": 0}
+    ),
 }
 VARIANTS = ALGORITHMS | {
     "online": Maker(ActorCritic, {"n_steps": 1}),

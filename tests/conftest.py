@@ -2,13 +2,19 @@
 
 import pytest
 
-from tests.agents import ALGORITHMS, VARIANTS
+from tests.agents import ALGORITHMS, ON_POLICY, VARIANTS
 
 
 @pytest.fixture(params=ALGORITHMS)
 def make_agent(request):
-    """Builds each of the three algorithms."""
+    """Builds each algorithm."""
     return ALGORITHMS[request.param]
+
+
+@pytest.fixture(params=ON_POLICY)
+def make_on_policy(request):
+    """All but `SAC`, which has other networks and fewer action spaces."""
+    return ON_POLICY[request.param]
 
 
 @pytest.fixture(params=VARIANTS)

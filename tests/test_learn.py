@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from pgagents import BaseAgent, BaseCallback, DivergenceError, evaluate_policy
+from pgagents import SAC, BaseAgent, BaseCallback, DivergenceError, evaluate_policy
 from pgagents.callbacks import CSVLogger, EvalCallback
 from pgagents.training import budget
 from tests.agents import ALGORITHMS, assert_same_run, episodes, lengths, record_batches, weights
@@ -120,7 +120,7 @@ def test_floats_and_numpy_scalars_are_accepted_and_saved(make_agent):
         "gamma": np.float32(0.5),
         "seed": np.int64(3),
         "learning_rate": np.float64(0.01),
-        "normalize_advantage": np.False_,
+        "normalize_observations": np.False_,
         "max_episode_steps": 1e2,
     }
     kwargs = {"net_arch": np.array([4]), "log_std_init": np.float32(-1)}
@@ -259,7 +259,8 @@ def test_verbose_prints_the_metrics(make_variant, capsys):
     metrics = dict(line for line in lines if len(line) == 2)
     assert metrics["rollout/ep_rew_mean"] == metrics["rollout/ep_len_mean"] == "3"
     assert (metrics["time/total_timesteps"], metrics["time/episodes"]) == ("18", "6")
-    assert {"time/fps", "train/entropy_loss", "train/value_loss"} <= metrics.keys()
+    critic_loss = "train/critic_loss" if make_variant.cls is SAC else "train/value_loss"
+    assert {"time/fps", "train/entropy_loss", critic_loss} <= metrics.keys()
 
 
 @pytest.mark.parametrize(

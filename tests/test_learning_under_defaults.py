@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation, TransformReward
 
-from pgagents import PPO, ActorCritic, Reinforce, evaluate_policy
+from pgagents import PPO, SAC, ActorCritic, Reinforce, evaluate_policy
 from tests.agents import record_batches
 from tests.benchmarks.applied import Inventory
 
@@ -33,13 +33,14 @@ def with_features(env, extra):
     return TransformObservation(env, lambda obs: np.float32([*obs, *extra()]), space)
 
 
-@pytest.mark.parametrize("agent_class", AGENTS)
+@pytest.mark.parametrize("agent_class", [*AGENTS, SAC])
 def test_one_wild_observation_leaves_a_trained_agent_whole(agent_class):
     glitches = []
     env = TransformObservation(
         gym.make("CartPole-v1"), lambda obs: obs * 0 + glitches.pop() if glitches else obs, None
     )
-    agent = agent_class("MlpPolicy", env, seed=0).learn(total_timesteps=30_000)
+    agent = agent_class("MlpPolicy", env, seed=0)
+    agent.learn(total_timesteps=10_000 if agent_class is SAC else 30_000)
     scales = until_solved(agent, "CartPole-v1").policy.scaler.rescale.scale.clone()
     glitches.append(-9999.0)
     agent.learn(total_timesteps=6000)
@@ -53,11 +54,17 @@ def test_far_out_early_states_are_forgotten():
     assert score(agent, Inventory, 200) >= 1.05 * -4540
 
 
-@pytest.mark.parametrize(("usual", "round_off"), [(0.0, 0.0), (3.0, 0.0), (0.0, 1e-9), (1.0, 1e-7)])
-def test_a_feature_that_was_idle_may_move(usual, round_off):
+@pytest.mark.parametrize(
+    ("agent_class", "usual", "round_off"),
+    [
+        *((ActorCritic, *case) for case in [(0.0, 0.0), (3.0, 0.0), (0.0, 1e-9), (1.0, 1e-7)]),
+        (SAC, 1.0, 1e-7),
+    ],
+)
+def test_a_feature_that_was_idle_may_move(agent_class, usual, round_off):
     rng = np.random.default_rng(0)
     env = with_features(gym.make("CartPole-v1"), lambda: [usual + round_off * rng.normal()])
-    agent = until_solved(ActorCritic("MlpPolicy", env, seed=0), env)
+    agent = until_solved(agent_class("MlpPolicy", env, seed=0), env)
     moved = with_features(gym.make("CartPole-v1"), lambda: [usual + 0.1 * rng.normal()])
     assert score(agent, moved) == 500
 
@@ -92,11 +99,11 @@ CLUTTER = {
 }
 
 
-@pytest.mark.parametrize("agent_class", AGENTS)
+@pytest.mark.parametrize("agent_class", [*AGENTS, SAC])
 @pytest.mark.parametrize("clutter", CLUTTER)
 def test_raw_features_of_any_size_are_learned_from(agent_class, clutter):
     agent = agent_class("MlpPolicy", Signal(CLUTTER[clutter]), seed=0)
-    agent.learn(total_timesteps=20_000)
+    agent.learn(total_timesteps=3000 if agent_class is SAC else 20_000)
     assert score(agent, Signal(CLUTTER[clutter]), 100) > -0.4  # doing nothing scores -4.3
 
 
@@ -154,6 +161,13 @@ def test_a_constant_added_to_the_rewards_changes_no_step(agent_class):
 def test_pendulum_is_solved_with_100_added_to_each_reward():
     env = TransformReward(gym.make("Pendulum-v1"), lambda reward: reward + 100)
     agent = ActorCritic("MlpPolicy", env, seed=0).learn(total_timesteps=30_000)
+    assert score(agent, "Pendulum-v1", 50) > -200
+
+
+@pytest.mark.parametrize(("factor", "constant"), [(1, 100), (1e-4, 0), (1e6, 0)])
+def test_sac_solves_pendulum_in_any_reward_units(factor, constant):
+    env = TransformReward(gym.make("Pendulum-v1"), lambda reward: factor * reward + constant)
+    agent = SAC("MlpPolicy", env, seed=0).learn(total_timesteps=5000)
     assert score(agent, "Pendulum-v1", 50) > -200
 
 

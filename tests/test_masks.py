@@ -148,7 +148,8 @@ def test_an_agent_trained_with_masks_needs_one_to_act(make_agent):
         agent.action_probabilities([[0.0], [1.0]], action_masks=True),
         agent.action_probabilities([[0.0], [1.0]], action_masks=np.ones(4)),
     )
-    assert agent.value([0.0]) == agent.value([0.0], action_masks=[1, 0, 0, 0])
+    if not agent.critic.is_by_action:
+        assert agent.value([0.0]) == agent.value([0.0], action_masks=[1, 0, 0, 0])
 
 
 def test_a_value_made_of_q_values_needs_the_mask_too():

@@ -36,9 +36,9 @@ def test_multi_input_policy_is_another_name(make_agent):
     assert_same_run(train("MultiInputPolicy"), train("MlpPolicy"))
 
 
-def test_policy_kwargs_shape_the_networks(make_agent):
+def test_policy_kwargs_shape_the_networks(make_on_policy):
     kwargs = {"net_arch": {"pi": [5], "vf": [6, 7]}, "activation_fn": nn.SELU, "log_std_init": -2}
-    agent = make_agent(AnySpaces(action_space=Box(-1, 1, (1,))), policy_kwargs=kwargs)
+    agent = make_on_policy(AnySpaces(action_space=Box(-1, 1, (1,))), policy_kwargs=kwargs)
     assert linear_layers(agent.policy.actor)[0].out_features == 5
     assert [layer.out_features for layer in linear_layers(agent.policy.critic)] == [6, 7, 1]
     assert nn.SELU in map(type, agent.policy.actor.modules())
@@ -169,10 +169,10 @@ def test_a_module_learns_in_place_and_is_the_policy(make_agent, name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_a_module_gives_means_in_the_envs_units(make_agent, dtype):
+def test_a_module_gives_means_in_the_envs_units(make_on_policy, dtype):
     module = nn.Linear(2, 1).to(dtype)
     nn.init.constant_(module.bias, 150)
-    agent = make_agent(AnySpaces(action_space=Box(100, 200, (1,))), module).learn(6)
+    agent = make_on_policy(AnySpaces(action_space=Box(100, 200, (1,))), module).learn(6)
     mean = module(torch.ones(2, dtype=dtype)).item()
     assert mean != 150
     np.testing.assert_allclose(agent.predict([1, 1], True)[0], [mean], rtol=1e-6)

@@ -23,7 +23,7 @@ from gymnasium.vector.utils import batch_space
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgagents import ActorCritic, BaseAgent, evaluate_policy
+from pgagents import SAC, ActorCritic, BaseAgent, evaluate_policy
 from pgagents.errors import EnvDataError
 from pgagents.spaces import ObservationCodec
 from tests.agents import ALGORITHMS, VARIANTS, actor_weights, assert_same_run
@@ -58,6 +58,12 @@ each_space = pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 
 
 def assert_trains_and_survives_a_file(make, observation_space, action_space, n_envs):
+    is_bounded_box = isinstance(action_space, Box) and action_space.is_bounded()
+    if make.cls is SAC and not (is_bounded_box or isinstance(action_space, Discrete)):
+        with pytest.raises(ValueError, match=r"^SAC (needs Box or Discrete|squashes) actions"):
+            make(AnySpaces(observation_space, action_space))
+        action_space = Box(-1, 1, (2,))
+
     def make_env():
         return AnySpaces(observation_space, action_space)
 
@@ -195,8 +201,8 @@ def test_a_missing_key_is_named():
         (Box(-np.inf, -50, (1,)), -52, -50.2),
     ],
 )
-def test_exploration_covers_the_range(make_agent, space, below, above):
-    actions = make_agent(AnySpaces(action_space=space)).predict(np.zeros((500, 2)))[0]
+def test_exploration_covers_the_range(make_on_policy, space, below, above):
+    actions = make_on_policy(AnySpaces(action_space=space)).predict(np.zeros((500, 2)))[0]
     for share in (actions < below, (below <= actions) & (actions <= above), actions > above):
         assert share.mean() > 0.05
 
@@ -218,7 +224,7 @@ def test_blackjack_trains(make_variant):
     assert (actor_weights(agent.learn(30)) != before).any()
 
 
-def test_key_order_changes_nothing(make_agent):
+def test_key_order_changes_nothing(make_on_policy):
     class Keyed(AnySpaces):
         def __init__(self, keys):
             parts = {"a": Box(-1, 1, (2,)), "b": Discrete(3)}
@@ -238,7 +244,7 @@ def test_key_order_changes_nothing(make_agent):
             _, _, *rest = super().step(action)
             return self.observe(), action["b"] + action["a"][0], *rest
 
-    assert_same_run(make_agent(Keyed("ab")).learn(8), make_agent(Keyed("ba")).learn(8))
+    assert_same_run(make_on_policy(Keyed("ab")).learn(8), make_on_policy(Keyed("ba")).learn(8))
 
 
 @pytest.mark.parametrize("role", ["observation", "action"])

@@ -57,6 +57,7 @@ class Learner(Stateful):
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]), one_thread():
             torch.default_generator.manual_seed(int(weights.integers(2**63)))
             built = create_policy(policy, observation_space, action_space, options.policy_kwargs)
+            options.admit(built)
             built.design, built.is_soft = design or options.design, options.IS_SOFT
             n_values = critic_class.n_outputs(action_space) if critic_class else 0
             built.assemble(options.normalize_observations, n_values)

@@ -123,6 +123,9 @@ class Options:
         if self.gamma is None:
             self.gamma = self._fixed_gamma()
 
+    def admit(self, policy: BasePolicy) -> None:
+        """Refuse a policy that the algorithm cannot train, before its networks are built."""
+
     def fit_to(self, policy: BasePolicy) -> None:
         """Likewise, for what depends on the policy."""
         if self.use_action_masks and not len(policy.action_codec.mask_columns):

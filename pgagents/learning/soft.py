@@ -103,7 +103,8 @@ class DrawnActions(Choices):
 class Temperature:
     """α, which rises while the entropy is under its target, and falls while it is above.
 
-    Unless its first value is given, it is kept as a share of the values' spread, so that it follows the rewards' units.
+    Unless its first value is given, it is kept as a share of the values' spread, so that it
+    follows the rewards' units.
     """
 
     def __init__(self, options: SACOptions, scale: ValueScale) -> None:
@@ -131,7 +132,7 @@ class Temperature:
         return choices.usual_entropy(self._options.is_tuned) if given == "auto" else given
 
     def usual_bonus(self, choices: Choices) -> Any:
-        """Taken off each step's bonus, which would else pay for long episodes, or for short ones."""
+        """Taken off each step's bonus, which would else pay for long or short episodes."""
         is_centered = self._options.is_tuned and self._options.learns_temperature
         return self.value * self._target(choices) if is_centered else 0.0
 

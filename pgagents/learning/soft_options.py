@@ -104,9 +104,21 @@ class SACOptions(Options):
             if not self.learns_temperature:
                 raise ValueError('target_entropy steers α, so it needs ent_coef="auto".')
 
-    def fit_to(self, policy: BasePolicy) -> None:
-        super().fit_to(policy)
-        space = policy.action_space
+    def admit(self, policy: BasePolicy) -> None:
+        space, codec, other = policy.action_space, policy.action_codec, "Use ActorCritic or PPO"
+        if policy.state_size:
+            raise ValueError(
+                f"SAC replays single steps, so it cannot train a recurrent policy. {other}, or "
+                "stack the latest observations with FrameStackObservation."
+            )
+        if codec.own:
+            raise ValueError(f"SAC cannot use distribution=, only its built-in ones. {other}.")
+        if not isinstance(space, spaces.Box | spaces.Discrete):
+            raise ValueError(f"SAC needs Box or Discrete actions, not {space}. {other}.")
+        if (codec.is_mean != codec.is_bounded).any():
+            raise ValueError(
+                f"SAC squashes actions into their bounds, and {space} lacks some. Give it bounds."
+            )
         if isinstance(space, spaces.Discrete) and self.target_entropy != "auto":
             checks.number("target_entropy", self.target_entropy, 0, float(np.log(space.n)))
 

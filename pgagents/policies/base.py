@@ -248,8 +248,9 @@ class BasePolicy(nn.Module):
     def _with_log_std(self) -> list[nn.Module]:
         """From means and log σ, as the body gives them, to the env's units."""
         codec, ones = self.action_codec, np.ones(self.n_action_inputs)
+        free = np.finfo(np.float32).max * ones
         low, high = (
-            np.r_[x * np.inf * ones, (x - self.log_std_init) * ones] for x in LOG_STD_RANGE
+            np.r_[np.sign(x) * free, (x - self.log_std_init) * ones] for x in LOG_STD_RANGE
         )
         shift = -np.r_[codec.centers / codec.half_ranges, self.first_log_stds()]
         return [Clamp(low, high), Rescale(shift, np.r_[codec.half_ranges, ones])]

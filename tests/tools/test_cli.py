@@ -84,7 +84,9 @@ def test_options_reach_the_agent_and_the_env(pgagents):
     assert json.loads(Path("my run/settings.json").read_text())["options"]["gamma"] == 0.5
 
 
-@pytest.mark.parametrize("agent", ["reinforce", "actor-critic", "ppo", "actor-critic.textbook"])
+@pytest.mark.parametrize(
+    "agent", ["reinforce", "actor-critic", "ppo", "sac", "actor-critic.textbook"]
+)
 def test_a_resumed_run_equals_an_unbroken_one(pgagents, agent):
     pgagents(f"train CartPole-v1 --agent {agent} --seed 0 --episodes 60 --out whole")
     pgagents(f"train CartPole-v1 --agent {agent} --seed 0 --episodes 30")
@@ -235,7 +237,7 @@ def test_pickled_objects_need_trusted(pgagents):
 
 def test_compare_writes_the_table_and_the_plot_and_fails_if_a_run_does(pgagents):
     said = pgagents(
-        "compare CartPole-v1 reinforce 'ppo use_action_masks=true' --set gamma=0.9"
+        "compare CartPole-v1 reinforce 'sac use_action_masks=true' --set gamma=0.9"
         " --seeds 2 --episodes 3 --workers 1 --out c",
         code=1,
     )

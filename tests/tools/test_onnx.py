@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 from torch import nn
 
-from pgagents import PPO, ActorCritic, Reinforce, export_onnx
+from pgagents import PPO, SAC, ActorCritic, Reinforce, export_onnx
 from tests.maths.access import randomize
 from tests.test_own_algorithms import BetaActions
 from tests.tools.envs import Noise
@@ -73,6 +74,9 @@ CASES = {
     "a table": lambda: trained(Reinforce, "LinearPolicy", spaces.Discrete(9), spaces.Discrete(4)),
     "pictures": lambda: trained(
         ActorCritic, "CnnPolicy", spaces.Box(0, 255, (12, 10, 3), np.uint8), VECTOR
+    ),
+    "SAC": lambda: trained(
+        partial(SAC, learning_starts=0), "MlpPolicy", EVERY_LEAF, spaces.Box(1, 4, (2,))
     ),
     "an own module": lambda: trained(Reinforce, own_module(), VECTOR, spaces.Discrete(4)),
 }

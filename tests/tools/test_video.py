@@ -7,7 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageSequence
 
-from pgagents import PPO, ActorCritic, Reinforce, evaluate_policy, record_video
+from pgagents import PPO, SAC, ActorCritic, Reinforce, evaluate_policy, record_video
 from tests.tools.envs import OneLegalAction
 
 
@@ -21,7 +21,7 @@ def masked_agent(cls=PPO):
     return cls("MlpLstmPolicy", OneLegalAction, use_action_masks=True)
 
 
-@pytest.mark.parametrize("cls", [Reinforce, ActorCritic, PPO])
+@pytest.mark.parametrize("cls", [Reinforce, ActorCritic, PPO, SAC])
 def test_a_gif_has_every_frame_with_masks_and_memory(cls):
     env = OneLegalAction("rgb_array")
     frames = gif_frames(record_video(masked_agent(cls), "a/b.gif", env, n_episodes=2))
