@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from math import exp, log, pi
+from math import exp, log, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from pgagents.spaces.distributions import ILLEGAL_LOGIT, log_softmax
 
 FIRST_TEMPERATURE, LEAST_TEMPERATURE, TEMPERATURE_RATE = 0.02, 1e-8, 0.01
 ENTROPY_SHARE = 0.5  # of the largest, for `Discrete` actions
-ENTROPY_PER_NUMBER = -0.5
+ENTROPY_OF_ONE_NUMBER = -0.5
 
 
 class Choices(ABC):
@@ -97,7 +97,8 @@ class DrawnActions(Choices):
         return np.hstack([by_means, by_log_stds])
 
     def usual_entropy(self, is_tuned: bool) -> float:
-        return (ENTROPY_PER_NUMBER if is_tuned else -1.0) * len(self._half_ranges)
+        count = len(self._half_ranges)
+        return ENTROPY_OF_ONE_NUMBER * sqrt(count) if is_tuned else -count
 
 
 class Temperature:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from pgagents import checks
 from pgagents.arrays import Array
 from pgagents.envs import Batch
+from pgagents.learning.defaults import blur
 from pgagents.learning.natural import NaturalSettings
 from pgagents.learning.options import Options, Schedule
 from pgagents.learning.plans import Steps
@@ -16,7 +17,7 @@ from pgagents.learning.replay import MAX_BYTES, ReplayBuffer
 from pgagents.policies import BasePolicy
 from pgagents.spaces import ActionCodec
 
-WITH_NATURAL_STEPS = {"learning_starts": 1000, "train_freq": 6, "tau": 0.1, "policy_delay": 2}
+WITH_NATURAL_STEPS = {"learning_starts": 1000, "train_freq": 6, "tau": 0.25, "policy_delay": 2}
 AS_IN_SB3 = {"learning_starts": 100, "train_freq": 1, "tau": 0.005, "policy_delay": 1}
 AS_IN_SB3 |= {"gradient_steps": 1, "n_steps": 1, "normalize_observations": False}
 SB3_LEARNING_RATE = 3e-4
@@ -25,10 +26,12 @@ USUAL_CAPACITY, MAX_BATCH, MAX_N_STEPS = 1_000_000, 2**20, 1000
 LONGEST_WARM_UP_BATCH = 1000  # a batch is held whole, and for a moment as floats
 STEPS_PER_UPDATE, RAMP_STEPS = 6, 1000  # the first rises from 1, by 1 in so many steps
 LATEST_PART, LATEST_SHARE = 0.1, 0.4  # this part of the run fills this share of a minibatch
-LATEST_N_STEPS, OLDER_N_STEPS = 8, 3  # older actions say less about today's policy
-NOISE_CORRELATION = 0.5
-PULL, PULL_HALF_LIFE = 0.0, 60_000
-SOFT_KL, SOFT_KL_HALF_LIFE, TWIN_KL = 0.005, 1e9, 0.01
+# The noise of an action's numbers adds up. With few, it can last, and long targets can bear it.
+FEW_NUMBERS, NOISE_CORRELATION = 4, 0.5
+LONG_N_STEPS, SHORT_N_STEPS = (8, 3), (3, 2)  # for the latest steps, and for the older ones
+# With many, the critics' errors drive the means to the bounds before the data can correct them.
+MANY_NUMBERS, PULL, PULL_HALF_LIFE = 7, 1.0, 60_000
+SOFT_KL, SOFT_KL_HALF_LIFE, LEAST_KL, TWIN_KL = 0.005, 30_000, 0.001, 0.01
 SOFT_NATURAL = NaturalSettings(damping=0.01, longest_step=1.0, decay=0.8, refresh_every=32)
 TWIN_NATURAL = SOFT_NATURAL._replace(longest_step=0.3)
 
@@ -52,7 +55,7 @@ class SACOptions(Options):
     policy_delay: int = None  # type: ignore[assignment]
     """The critics' steps for each one of the actor."""
     n_steps: int | None = None
-    """Rewards in each target. By default 8 for the latest steps, and 3 for older ones."""
+    """Rewards in each target. By default 2 to 8: more for later steps and for smaller actions."""
     tau: float = None  # type: ignore[assignment]
     """How far the target networks move towards the critics after each step."""
     ent_coef: Any = "auto"
@@ -139,7 +142,9 @@ class SACOptions(Options):
         return not self.is_tuned and num_timesteps < self.learning_starts
 
     def noise_correlation(self, actions: ActionCodec) -> float:
-        return NOISE_CORRELATION if self.is_tuned and actions.is_mean.any() else 0.0
+        return (
+            NOISE_CORRELATION if self.is_tuned and 0 < actions.is_mean.sum() <= FEW_NUMBERS else 0.0
+        )
 
     def gradient_steps_for(self, batch: Batch, num_timesteps: int) -> float:
         """After this batch, which ends at `num_timesteps`."""
@@ -161,15 +166,17 @@ class SACOptions(Options):
             buffer.draw(rng, self.batch_size - n_latest),
         )
         positions = np.concatenate([latest, others])
-        is_latest = positions >= buffer.total - window
-        lengths = np.where(is_latest, self.n_steps or LATEST_N_STEPS, self.n_steps or OLDER_N_STEPS)
-        return positions, lengths
+        usual = LONG_N_STEPS if actions.is_mean.sum() <= FEW_NUMBERS else SHORT_N_STEPS
+        lengths = np.where(positions >= buffer.total - window, *usual)
+        return positions, np.full_like(lengths, self.n_steps) if self.n_steps else lengths
 
     def pull(self, num_timesteps: int, actions: ActionCodec) -> float:
-        return self.is_tuned * PULL / (1 + (num_timesteps / PULL_HALF_LIFE) ** 2)
+        is_pulled = self.is_tuned and actions.is_mean.sum() >= MANY_NUMBERS
+        return PULL / (1 + (num_timesteps / PULL_HALF_LIFE) ** 2) if is_pulled else 0.0
 
     def usual_kl(self, num_timesteps: int, actions: ActionCodec) -> float:
-        return SOFT_KL / (1 + (num_timesteps / SOFT_KL_HALF_LIFE) ** 2)
+        share = blur(actions) / (1 + (num_timesteps / SOFT_KL_HALF_LIFE) ** 2)
+        return max(LEAST_KL, SOFT_KL * share)
 
     def actor_steps(self, n_batches: int) -> tuple[Schedule, NaturalSettings]:
         rate = SB3_LEARNING_RATE if self.learning_rate is None else self.learning_rate

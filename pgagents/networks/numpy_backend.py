@@ -1,7 +1,7 @@
 """Derives a NumPy forward and backward pass from a module whose layers are all known."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,8 @@ from pgagents.networks import numpy_ops as ops
 from pgagents.networks.tape import Backprop, LinearTap, Tape
 from pgagents.networks.weights import Weights, is_viewable
 
-_ZERO = np.zeros((), np.float32)  # a scalar would be converted on each call
 _SIMPLE_OPS: dict[type, Callable[[Any], ops.Op]] = {
     nn.Tanh: lambda _: ops.Elementwise(np.tanh, lambda x, y: 1 - y * y),
-    nn.ReLU: lambda _: ops.Elementwise(partial(np.maximum, _ZERO), lambda x, y: x > 0),
     nn.Sigmoid: lambda _: ops.Elementwise(ops.sigmoid, lambda x, y: y * (1 - y)),
     nn.LeakyReLU: ops.leaky_relu,
     nn.ELU: ops.elu,
@@ -52,6 +50,7 @@ class NumpyBackend:
         self._propagating = input_gradients
         self._seen: set[int] = set()
         self._is_flat = True
+        self._width: int | None = None
         self._chain = ops.Chain(self._derive(module))
         self.run = self._run_as_batch if self._chain.needs_batch else self._chain.run
 
@@ -60,6 +59,9 @@ class NumpyBackend:
 
     def _derive_layer(self, module: Any) -> list[ops.Op]:
         kind = type(module)  # a subclass may compute something else
+        width = self._width
+        if kind is not layers.RmsNorm:
+            self._width = module.out_features if kind is nn.Linear else None
         if kind in (nn.Identity, nn.Dropout):  # policies run in eval mode
             return []
         if kind is layers.Logits:
@@ -69,6 +71,8 @@ class NumpyBackend:
             return [op for layer in body for op in self._derive_layer(layer)]
         if kind is nn.Linear:
             return [self._linear(module)]
+        if kind is nn.ReLU:
+            return [ops.relu(width)]
         if kind is nn.Flatten and (module.start_dim, module.end_dim) == (1, -1):
             self._is_flat = True
             return [ops.Reshape(lambda x: x.reshape(len(x), -1))]
