@@ -12,6 +12,7 @@ nav:
       - REINFORCE: reinforce.md
       - Actor-critic: actor-critic.md
       - PPO: ppo.md
+      - SAC: sac.md
       - Options: options.md
   - Guides:
       - Your own env: envs.md

@@ -1,7 +1,7 @@
 """The learned value function: V(s), or Q(s, ·)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -27,7 +27,7 @@ from pgagents.stateful import Stateful
 class Critic(Stateful):
     """V(s). Values and targets are in the env's units."""
 
-    saved = ("optimizer", "scale", "_recent", "_n_steps")
+    saved: ClassVar[tuple[str, ...]] = ("optimizer", "scale", "_recent", "_n_steps")
     network_name = "critic"
     is_by_action = False
     plans_ahead = False
@@ -165,7 +165,7 @@ class QCritic(Critic):
     @staticmethod
     def n_outputs(action_space: spaces.Space[Any]) -> int:
         if not isinstance(action_space, spaces.Discrete):
-            raise ValueError(f'critic="q" needs Discrete actions, not {action_space}.')
+            raise ValueError(f'critic="q" needs Discrete actions, not {action_space}. See SAC.')
         return int(action_space.n)
 
 

@@ -143,10 +143,10 @@ class Temperature:
             return
         shortfall = float((choices.mean(choices.log_probs) + self._target(choices)).mean())
         if not self._options.is_tuned:
-            self._adam.step(self._weights, np.float32([shortfall]), learning_rate, None)
+            self._adam.step(self._weights, np.array([shortfall], "f"), learning_rate, None)
         elif shortfall > 0 or self._log[0].item() > log(LEAST_TEMPERATURE):
             step = TEMPERATURE_RATE * min(1, max(-1, shortfall / choices.entropy_unit))
-            self._weights.add(np.float32([step]))
+            self._weights.add(np.array([step], "f"))
 
     def state_dict(self) -> dict[str, Any]:
         return {"log": self._log[0].item(), "adam": self._adam.state}

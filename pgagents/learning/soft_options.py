@@ -17,7 +17,7 @@ from pgagents.learning.replay import MAX_BYTES, ReplayBuffer
 from pgagents.policies import BasePolicy
 from pgagents.spaces import ActionCodec
 
-WITH_NATURAL_STEPS = {"learning_starts": 1000, "train_freq": 6, "tau": 0.25, "policy_delay": 2}
+WITH_NATURAL_STEPS = {"learning_starts": 1000, "train_freq": 6, "tau": 0.1, "policy_delay": 2}
 AS_IN_SB3 = {"learning_starts": 100, "train_freq": 1, "tau": 0.005, "policy_delay": 1}
 AS_IN_SB3 |= {"gradient_steps": 1, "n_steps": 1, "normalize_observations": False}
 SB3_LEARNING_RATE = 3e-4

@@ -60,7 +60,7 @@ class TwinCritic(Critic):
         """With a pessimism of ½, the smaller of the two."""
         first, second = (network.run(inputs).astype(np.float64) for network in networks)
         mean, spread = self.scale.read()
-        return mean + spread * ((first + second) / 2 - pessimism * abs(first - second))  # type: ignore[no-any-return]
+        return mean + spread * ((first + second) / 2 - pessimism * abs(first - second))
 
     def target_values(self, seen: Observed, actions: Array | None) -> Array:
         return self._lower(self._targets, self._inputs(seen, actions), self._pessimism)

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from torch import nn
 
-from pgagents import PPO, ActorCritic, Reinforce
+from pgagents import PPO, SAC, ActorCritic, Reinforce
 from pgagents.saving.archive import FORMAT
 
 FOLDER = Path(__file__).with_name(f"format_{FORMAT}")
@@ -28,6 +28,7 @@ def small_agents():
     yield "q_critic", ActorCritic("MlpPolicy", "Acrobot-v1", critic="q", n_steps=8, **small)
     tiny = small | {"policy_kwargs": {"net_arch": [4], "lstm_hidden_size": 2}}
     yield "recurrent", PPO("MlpLstmPolicy", "Pendulum-v1", n_steps=8, **tiny)
+    yield "sac", SAC("MlpPolicy", "Pendulum-v1", learning_starts=20, batch_size=8, **small)
 
 
 def main():
