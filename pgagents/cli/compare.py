@@ -5,8 +5,9 @@ from argparse import Namespace
 from typing import Any
 
 from pgagents import compare
+from pgagents.cli.env_text import env_maker
 from pgagents.cli.run_folder import default_folder
-from pgagents.cli.values import agent_options, env_maker, read_pairs
+from pgagents.cli.values import agent_options, read_pairs
 
 
 def run(args: Namespace) -> None:
@@ -14,7 +15,7 @@ def run(args: Namespace) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* failed on seed ")  # the table lists them
         comparison = compare(
-            env_maker(args.env, read_pairs(args.env_set)),
+            env_maker(args.env, read_pairs(args.env_set), args.wrapper),
             {text: _read_setting(text, args.set) for text in args.settings},
             seeds=args.seeds,
             total_episodes=args.episodes,

@@ -1,13 +1,15 @@
 """The command line's arguments. This imports nothing slow, so that --help answers at once."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pgagents import __version__
+from pgagents.cli.config import read_config
 
-ENV_HELP = "a Gymnasium id such as CartPole-v1, or MODULE:ID to import the module that registers it"
+ENV_HELP = "a Gymnasium id, MODULE:ID to import the module that registers it, or MODULE:FUNCTION"
 
 
 class _Parser(ArgumentParser):
@@ -33,7 +35,18 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         command = commands.add_parser(name, help=summary, description=f"{summary}.".capitalize())
         add_arguments(command)
         command.add_argument("--traceback", action="store_true", help="show errors in full")
+    argv = list(sys.argv[1:] if argv is None else argv)
     args, unknown = parser.parse_known_args(argv)
+    if getattr(args, "config", None):
+        try:
+            env, arguments = read_config(args.config)
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+        given = args.wrapper
+        args, unknown = parser.parse_known_args([argv[0], *arguments, *argv[1:]])
+        args.env, args.wrapper = args.env or env, given or args.wrapper
+    if args.command == "train" and args.env is None and not unknown:
+        commands.choices["train"].error("the following arguments are required: ENV")
     if unknown:
         hint = "; an agent's options go in --set NAME=VALUE" if "set" in args else ""
         commands.choices[args.command].error(f"unknown arguments: {' '.join(unknown)}{hint}")
@@ -61,8 +74,19 @@ def _add_out(parser: ArgumentParser, summary: str, metavar: str = "FILE") -> Non
     parser.add_argument("-o", "--out", type=_path, metavar=metavar, help=summary)
 
 
-def _add_training(parser: ArgumentParser) -> None:
-    parser.add_argument("env", metavar="ENV", help=ENV_HELP)
+def _add_wrappers(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--wrapper",
+        action="append",
+        default=[],
+        metavar="MODULE:NAME",
+        help="wraps the env; any NAME=VALUE arguments follow inside the quotes; repeatable",
+    )
+
+
+def _add_training(parser: ArgumentParser, needs_env: bool = True) -> None:
+    parser.add_argument("env", nargs=None if needs_env else "?", metavar="ENV", help=ENV_HELP)
+    _add_wrappers(parser)
     _add_pairs(parser, "--env-set", "an argument of the env, such as continuous=true")
     _add_pairs(parser, "--set", "an option, such as gamma=0.98 or policy_kwargs.net_arch=[32,32]")
     parser.add_argument("--episodes", type=count, metavar="N", help="train for N episodes")
@@ -81,7 +105,9 @@ def _add_saved_agent(parser: ArgumentParser) -> None:
 
 def _add_trusted(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--trusted", action="store_true", help="unpickle objects in the file; this can run any code"
+        "--trusted",
+        action="store_true",
+        help="unpickle the run's objects and import its modules; this can run any code",
     )
 
 
@@ -89,6 +115,7 @@ def _add_playing(parser: ArgumentParser, episodes: int) -> None:
     _add_saved_agent(parser)
     parser.add_argument("--env", help=f"{ENV_HELP} (default: the agent's own)")
     _add_pairs(parser, "--env-set", "an argument of the env given with --env")
+    _add_wrappers(parser)
     parser.add_argument(
         "--fresh-env",
         action="store_true",
@@ -102,7 +129,11 @@ def _add_playing(parser: ArgumentParser, episodes: int) -> None:
 
 
 def _train(parser: ArgumentParser) -> None:
-    _add_training(parser)
+    _add_training(parser, needs_env=False)
+    _add_trusted(parser)
+    parser.add_argument(
+        "--config", type=_path, metavar="FILE", help="a TOML file of these arguments, ENV too"
+    )
     parser.add_argument(
         "--agent",
         help="actor-critic (default), reinforce, ppo, sac, or either of the first two + .textbook",

@@ -33,6 +33,16 @@ class Settings:
     stop_at_return: float | None = None
     reward_threshold: float | None = None
     run_id: str | None = None
+    wrappers: list[str] = field(default_factory=list)
+
+    def wrappers_for(self, given: list[str], trusted: bool) -> list[str]:
+        """Those on the command line, or else the run's own, which only trust lets us import."""
+        if self.wrappers and not (given or trusted):
+            raise ValueError(
+                f"The run's env is wrapped in {', '.join(self.wrappers)}. Importing that can run "
+                "any code. To allow it, add --trusted."
+            )
+        return given or self.wrappers
 
     def belong_to(self, run_id: str) -> bool:
         return self.run_id in (None, run_id)

@@ -8,8 +8,9 @@ from typing import Any
 from gymnasium.envs.registration import parse_env_id
 
 from pgagents import BaseAgent
-from pgagents.cli.run_folder import RunFolder
-from pgagents.cli.values import env_maker, import_env_id, read_pairs
+from pgagents.cli.env_text import env_maker
+from pgagents.cli.run_folder import RunFolder, Settings
+from pgagents.cli.values import read_pairs
 from pgagents.envs.recipe import UnknownEnvError
 from pgagents.errors import CheckpointError
 from pgagents.tools.portable_env import EnvMaker
@@ -30,30 +31,46 @@ def load_agent(run: Path, trusted: bool = False) -> BaseAgent[Any]:
 def chosen_env(args: Namespace, agent: BaseAgent[Any], **kwargs: Any) -> EnvMaker | None:
     """The env given with --env, or None for the agent's own.
 
-    A run's settings may name a module, but only the command line can have it imported.
+    A run's settings may name modules, but only the command line can have them imported.
     """
+    settings = None if args.fresh_env else _settings(args, agent)
     if args.env is not None:
-        env_id, given = import_env_id(args.env), read_pairs(args.env_set) | kwargs
-        return env_maker(args.env, _trained_arguments(args, agent, env_id) | given)
-    if args.env_set or args.fresh_env:
-        raise ValueError("--env-set and --fresh-env go with --env.")
+        if settings and _is_same_id(args.env, settings.env):
+            arguments = settings.env_kwargs
+            wrappers = settings.wrappers_for(args.wrapper, args.trusted)
+        else:
+            env_maker(args.env, {})  # for its module, which may register the trained env
+            arguments, wrappers = _trained_arguments(args, agent), args.wrapper
+        return env_maker(args.env, arguments | read_pairs(args.env_set) | kwargs, wrappers)
+    if args.env_set or args.fresh_env or args.wrapper:
+        raise ValueError("--env-set, --wrapper and --fresh-env go with --env.")
+    if settings and (settings.wrappers or (args.trusted and ":" in settings.env)):
+        wrappers = settings.wrappers_for([], args.trusted)
+        return env_maker(settings.env, settings.env_kwargs | kwargs, wrappers)
     try:
         if agent.env is None:
             agent.experience.env.require_recipe().make()  # for the reason
     except UnknownEnvError as error:
-        raise ValueError(f"{error.fact} Name it: --env ID, or --env MODULE:ID.") from None
+        advice = "Name it: --env ID, or --env MODULE:ID."
+        if settings and ":" in settings.env:
+            advice += f" Or add --trusted, to import {settings.env}."
+        raise ValueError(f"{error.fact} {advice}") from None
     return None
 
 
-def _trained_arguments(args: Namespace, agent: BaseAgent[Any], env_id: str) -> dict[str, Any]:
+def _settings(args: Namespace, agent: BaseAgent[Any]) -> Settings | None:
+    folder = RunFolder(model_path(args.run).parent)
+    if model_path(args.run) != folder.model or not folder.settings.exists():
+        return None
+    settings = folder.read_settings()
+    return settings if settings.belong_to(agent.run_id) else None
+
+
+def _trained_arguments(args: Namespace, agent: BaseAgent[Any]) -> dict[str, Any]:
     """Those that the env had in training, if --env names that env and --fresh-env is not given."""
     if args.fresh_env:
         return {}
-    folder = RunFolder(model_path(args.run).parent)
-    if model_path(args.run) == folder.model and folder.settings.exists():
-        settings = folder.read_settings()
-        if settings.belong_to(agent.run_id) and _is_same_id(env_id, settings.env):
-            return settings.env_kwargs
+    env_id = args.env.rpartition(":")[2]
     try:
         recipe = agent.experience.env.require_recipe()
     except UnknownEnvError:

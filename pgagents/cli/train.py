@@ -7,10 +7,11 @@ from typing import Any
 
 from pgagents import BaseAgent, checks
 from pgagents.callbacks import BaseCallback, StopTrainingOnRewardThreshold
+from pgagents.cli.env_text import env_maker
 from pgagents.cli.interruptions import Interruptions
 from pgagents.cli.recorder import Recorder
 from pgagents.cli.run_folder import RunFolder, Settings, default_folder
-from pgagents.cli.values import agent_options, env_maker, read_pairs
+from pgagents.cli.values import agent_options, read_pairs
 from pgagents.episode import WINDOW, has_reached, recent_mean
 from pgagents.tools.agent_names import DEFAULT_AGENT, DEFAULT_POLICY, find_agent, full_agent_name
 from pgagents.training.budget import DEFAULT_TIMESTEPS
@@ -53,6 +54,7 @@ def _train(args: Namespace, agent: BaseAgent[Any], settings: Settings, folder: R
     elif was_interrupted:
         command = ["pgagents", "train", args.env, "--resume"]
         command += ["--out", str(args.out)] if args.out else []
+        command += ["--trusted"] if settings.wrappers else []
         print(f"Saved in {folder.path}. To go on: {shlex.join(command)}")
     else:
         print(f"Saved in {folder.path}")
@@ -72,8 +74,10 @@ def _start(args: Namespace, folder: RunFolder) -> tuple[BaseAgent[Any], Settings
         args.policy or DEFAULT_POLICY,
         read_pairs(args.env_set),
         _given_options(args),
+        wrappers=args.wrapper,
     )
-    env, options = env_maker(args.env, settings.env_kwargs), agent_options(settings.options)
+    env = env_maker(args.env, settings.env_kwargs, settings.wrappers)
+    options = agent_options(settings.options)
     return find_agent(settings.agent)(settings.policy, env, **options), settings
 
 
@@ -91,9 +95,12 @@ def _resume(args: Namespace, folder: RunFolder) -> tuple[BaseAgent[Any], Setting
             raise ValueError(f"The run in {folder.path} has {name} {saved}, not {given}.")
     settings.env_kwargs |= read_pairs(args.env_set)
     settings.options |= options
-    env = env_maker(args.env, settings.env_kwargs)
+    settings.wrappers = settings.wrappers_for(args.wrapper, args.trusted)
+    env = env_maker(args.env, settings.env_kwargs, settings.wrappers)
     changes = agent_options(settings.options)
-    agent: BaseAgent[Any] = BaseAgent.load(folder.model, env, custom_objects=changes)
+    agent: BaseAgent[Any] = BaseAgent.load(
+        folder.model, env, custom_objects=changes, trusted=args.trusted
+    )
     if not settings.belong_to(agent.run_id):
         agent.close()
         raise ValueError(

@@ -1,30 +1,27 @@
-"""From the text of `NAME=VALUE` arguments to an agent's options and an env."""
+"""From the text of `NAME=VALUE` arguments to values, and to an agent's options."""
 
 import ast
-import os
-import sys
 from collections.abc import Iterable, Mapping
-from functools import partial
-from importlib import import_module
 from typing import Any
 
 import torch
 
 from pgagents import checks
-from pgagents.envs.source import make
-from pgagents.tools.portable_env import EnvMaker
 
 CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def read_pairs(pairs: Iterable[str]) -> dict[str, Any]:
     """Values are Python literals, or else text. A later pair replaces an earlier one."""
-    values = {}
+    values: dict[str, Any] = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not (name.strip() and equals):
             raise ValueError(f"Expected NAME=VALUE, such as gamma=0.98, not {pair!r}.")
-        values[name.strip().replace("-", "_")] = _read_value(text.strip())
+        first, dot, rest = name.strip().partition(".")  # the keys of a dict keep their hyphens
+        key = first.replace("-", "_") + dot + rest
+        values.pop(key, None)
+        values[key] = _read_value(text.strip())
     return values
 
 
@@ -44,7 +41,9 @@ def agent_options(values: Mapping[str, Any]) -> dict[str, Any]:
     given = options.pop("policy_kwargs", {})
     if not isinstance(given, dict):
         raise TypeError(f"policy_kwargs must be a dict, not {given!r}.")
-    kwargs = given | {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)}
+    own = {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)}
+    kwargs = nested({name.replace("-", "_"): value for name, value in own.items()}, given)
+    kwargs = given | kwargs
     if "activation_fn" in kwargs:
         known = torch.nn.modules.activation.__all__
         name = checks.choice("activation_fn", kwargs["activation_fn"], known)
@@ -52,16 +51,16 @@ def agent_options(values: Mapping[str, Any]) -> dict[str, Any]:
     return options | {"policy_kwargs": kwargs} if kwargs else options
 
 
-def import_env_id(text: str) -> str:
-    """The id in `ID` or `MODULE:ID`, once that module is imported."""
-    module, _, env_id = text.rpartition(":")
-    if module:
-        if os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())  # an installed command does not look here by itself
-        import_module(module)
-    return env_id
-
-
-def env_maker(env_id: str, kwargs: Mapping[str, Any]) -> EnvMaker:
-    import_env_id(env_id)
-    return partial(make, env_id, **kwargs)
+def nested(values: Mapping[str, Any], registered: Mapping[str, Any]) -> dict[str, Any]:
+    """`a.b=1` sets one entry of the dict `a`, and keeps the others that it has."""
+    arguments: dict[str, Any] = {}
+    for name, value in values.items():
+        first, dot, rest = name.partition(".")
+        if dot:
+            whole = arguments.get(first, registered.get(first))
+            whole = {} if whole is None else whole
+            if not isinstance(whole, dict):
+                raise ValueError(f"Cannot set {name}, since {first} is {whole!r} and not a dict.")
+            value = whole | nested({rest: value}, whole)
+        arguments[first] = value
+    return arguments

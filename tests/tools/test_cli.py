@@ -1,6 +1,5 @@
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
@@ -18,22 +17,6 @@ from tests.tools.envs import Mishap, OneLegalAction
 
 RUN = Path("runs/CartPole-v1")
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-
-
-@pytest.fixture
-def pgagents(capsys):
-    """Runs a command, checks its exit code, and returns what it printed."""
-
-    def run(command, code=0):
-        try:
-            found = main(shlex.split(command))
-        except SystemExit as exit:
-            found = exit.code
-        out, err = capsys.readouterr()
-        assert found == code, err
-        return out + err
-
-    return run
 
 
 @pytest.fixture
