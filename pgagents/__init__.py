@@ -46,6 +46,8 @@ def __getattr__(name: str) -> Any:
     if name == "callbacks":
         return import_module("pgagents.callbacks")
     if name not in _HOMES:
+        if name[:1].isupper():
+            raise import_module("pgagents.sb3_names").missing_from(__name__, name)
         raise AttributeError(f"module 'pgagents' has no attribute {name!r}")
     return getattr(import_module(f"pgagents.{_HOMES[name]}"), name)
 

@@ -1,7 +1,6 @@
-"""Training metrics, under Stable-Baselines3's keys: kept, printed, and sent to TensorBoard."""
+"""Training metrics, under Stable-Baselines3's keys: kept, printed, and sent to trackers."""
 
 from collections.abc import Callable, Mapping
-from itertools import count
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,15 @@ class Logger:
         self._sources: dict[str, Callable[[], Mapping[str, float]]] = {}
         self._written: dict[str, Any] = {}
         self._run_folder: Path | None = None
+        self._joins_latest = False
         self._writer: Any = None
+        self._outputs: list[Callable[[dict[str, float], int], Any]] = []
+
+    def add_output(self, output: Callable[[dict[str, float], int], Any]) -> None:
+        """Have `output(metrics, step)` called with the numbers that are new at each `dump`."""
+        if not callable(output):
+            raise TypeError(f"An output is a function of the metrics and the step, not {output!r}.")
+        self._outputs.append(output)
 
     def record(self, key: str, value: Any) -> None:
         """Set a metric: a number, a text, or an array or tensor, which is copied."""
@@ -48,14 +55,22 @@ class Logger:
                     self.record(key, value)
         return self._values
 
+    def choose_folder(self, name: str | None, is_new: bool | None) -> None:
+        """TensorBoard's next: a new one of that name, its latest, or with None the one in use."""
+        if name not in (None, self._name) or is_new:
+            self._run_folder = None
+        self._name, self._joins_latest = name or self._name, is_new is False
+
     def open(self) -> None:
         if self._tensorboard_log is None:
             return
         tensorboard = require("torch.utils.tensorboard", "tensorboard")
         if self._run_folder is None:
             root = Path(self._tensorboard_log).expanduser()
-            folders = (root / f"{self._name}_{number}" for number in count(1))
-            self._run_folder = next(folder for folder in folders if not folder.exists())
+            ends = (x.name.rpartition("_") for x in (root.iterdir() if root.is_dir() else ()))
+            numbers = [int(end) for name, _, end in ends if name == self._name and end.isdecimal()]
+            number = max(1, max(numbers, default=0) + (not self._joins_latest))
+            self._run_folder = root / f"{self._name}_{number}"
         self._writer = tensorboard.SummaryWriter(str(self._run_folder))
 
     def close(self) -> None:
@@ -64,18 +79,21 @@ class Logger:
             self._writer = None
 
     def dump(self, step: int) -> None:
-        """Send the metrics that are new to TensorBoard."""
-        if self._writer is None:
+        """Send the metrics that are new to TensorBoard and the outputs."""
+        if self._writer is None and not self._outputs:
             return
-        for key, value in self.name_to_value.items():
-            if key not in self._written:
-                if isinstance(value, Real):
-                    self._writer.add_scalar(key, value, step)
-                elif len(numbers := _finite_numbers(value)):
-                    self._writer.add_histogram(key, numbers, step)
-                else:
-                    self._writer.add_text(key, str(value), step)
+        new = {key: x for key, x in self.name_to_value.items() if key not in self._written}
         self._written = dict(self._values)
+        for key, value in new.items() if self._writer else ():
+            if isinstance(value, Real):
+                self._writer.add_scalar(key, value, step)
+            elif len(numbers := _finite_numbers(value)):
+                self._writer.add_histogram(key, numbers, step)
+            else:
+                self._writer.add_text(key, str(value), step)
+        if scalars := {key: float(x) for key, x in new.items() if isinstance(x, Real)}:
+            for output in self._outputs:
+                output(dict(scalars), step)
 
     def print(self) -> None:
         """Print all metrics, if `verbose` is on."""

@@ -1,9 +1,13 @@
 """How each part of an agent gives and takes its own state."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 from numpy.random import Generator
+
+KEEPS_EXPERIENCE = ContextVar("keeps_experience", default=True)
+"""While it is False, each part leaves out of its state whatever holds or reveals observations."""
 
 
 class Stateful:

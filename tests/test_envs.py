@@ -257,3 +257,16 @@ def test_any_other_difference_in_the_spaces_is_refused(role, mine, other):
     agent = ALGORITHMS["PPO"](AnySpaces(**{f"{role}_space": mine}))
     with pytest.raises(ValueError, match=f"{role} space is"):
         evaluate_policy(agent, AnySpaces(**{f"{role}_space": other}))
+
+
+def test_set_env_goes_on_in_another_env_and_closes_the_one_that_was_made(make_agent):
+    first, second = Countdown(3), Countdown(5)
+    agent = make_agent(lambda: first).learn(total_timesteps=7)
+    with pytest.raises(ValueError, match="observation space"):
+        agent.set_env("CartPole-v1")
+    assert (agent.get_env(), first.n_closes) == (first, 0)
+    agent.set_env(second)
+    assert (agent.get_env(), first.n_closes) == (second, 1)
+    agent.learn(2).close()
+    assert [(e.length, e.timesteps) for e in agent.history] == [(3, 3), (3, 6), (5, 12), (5, 17)]
+    assert second.n_closes == 0

@@ -1,8 +1,9 @@
 """The agents' public interface."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, ClassVar, Generic, cast, overload
 
@@ -10,14 +11,16 @@ import numpy as np
 import torch
 from typing_extensions import Self, TypeVar
 
+from pgagents import checks, sb3_names
 from pgagents.agent.class_only import class_only
 from pgagents.arrays import Array
-from pgagents.callbacks.base import CallbackList, CallbackSource
+from pgagents.callbacks.base import CallbackSource, Dispatcher
 from pgagents.envs import Batch, Collector, EnvHandle, EnvSource, Observed
 from pgagents.envs.collector import Player
 from pgagents.envs.normalizers import Normalizers
 from pgagents.envs.recipe import UnknownEnvError
 from pgagents.envs.scores import reward_threshold
+from pgagents.envs.source import is_made_from
 from pgagents.envs.training_env import TrainingEnv
 from pgagents.learning import Episodes, Learner, Options, Steps
 from pgagents.learning.acting import Sampler
@@ -33,6 +36,7 @@ from pgagents.threads import one_thread
 from pgagents.training.budget import Budget
 from pgagents.training.experience import Experience, create_collector
 from pgagents.training.loop import TrainingLoop
+from pgagents.training.progress import Display
 
 OptionsT = TypeVar("OptionsT", bound=Options, default=Options)
 
@@ -105,6 +109,9 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         total_timesteps: int | None = None,
         callback: CallbackSource = None,
         progress_bar: bool | None = None,
+        log_interval: int | None = None,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool | None = None,
     ) -> Self:
         """Train for this many more episodes or steps, whichever ends first.
 
@@ -114,7 +121,20 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         Args:
             callback: A `BaseCallback`, a function of the finished episode, or a list of them.
             progress_bar: By default it shows on a terminal or in a notebook.
+            log_interval: Updates (for `SAC`, episodes) between two reports of the metrics.
+            tb_log_name: Names TensorBoard's folder, in place of the agent's class.
+            reset_num_timesteps: True counts `num_timesteps` from 0 again, in a new TensorBoard
+                folder. False goes on in the latest folder of that name.
         """
+        if reset_num_timesteps is not None:
+            reset_num_timesteps = checks.flag("reset_num_timesteps", reset_num_timesteps)
+        tb_log_name = None if tb_log_name is None else checks.path("tb_log_name", tb_log_name)
+        if tb_log_name and self.options.tensorboard_log is None:
+            warnings.warn(
+                "tb_log_name has no effect without tensorboard_log=. A file does not keep that "
+                "option, so give it to load too.",
+                stacklevel=2,
+            )
         budget = Budget(total_episodes, total_timesteps, self.reward_threshold)
         experience, critic = self.experience, self.learner.critic
         in_rounds = isinstance(self.batch_plan(), Episodes)
@@ -122,11 +142,15 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
             in_rounds=in_rounds, plans_ahead=bool(critic and critic.plans_ahead)
         )
         collector = experience.collector_for(player)
-        loop = TrainingLoop(self, collector, budget, CallbackList(callback), progress_bar)
+        display = Display(progress_bar, log_interval, self.options.IS_SOFT)
+        loop = TrainingLoop(self, collector, budget, Dispatcher(callback), display)
         threads = one_thread(torch_too=self.learner.is_small)
         try:
             try:
                 experience.begin(loop)
+                self.logger.choose_folder(tb_log_name, reset_num_timesteps)
+                if reset_num_timesteps:
+                    experience.restart_count()
                 with threads, torch.inference_mode(False):
                     loop.run()
             finally:
@@ -148,12 +172,12 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
     @property
     def gamma(self) -> float:
         """The discount now."""
-        return self.options.discount(self.num_timesteps)
+        return self.options.discount(self.experience.num_timesteps)
 
     @property
     def num_timesteps(self) -> int:
-        """Env steps so far, over all envs and all calls."""
-        return self.experience.num_timesteps
+        """Env steps so far, over all envs and all calls since any `reset_num_timesteps=True`."""
+        return self.experience.counted_timesteps
 
     @property
     def num_episodes(self) -> int:
@@ -212,6 +236,19 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         except UnknownEnvError:
             return None
 
+    def get_env(self) -> Any:
+        """`env`, under Stable-Baselines3's name."""
+        return self.env
+
+    def set_env(self, env: EnvSource, **sb3_arguments: Any) -> None:
+        """Go on in another env, with the same spaces. An env that the agent made is closed."""
+        sb3_names.accept("argument", sb3_arguments, ["env"])
+        handle = EnvHandle(env, self.options.n_envs if is_made_from(env) else None)
+        with ExitStack() as refused:
+            refused.callback(handle.close)
+            self.experience.move_to(handle)
+            refused.pop_all()
+
     @property
     def reward_threshold(self) -> float | None:
         """The mean return at which the env counts as solved, if it states one."""
@@ -266,12 +303,19 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
     # Files
 
     @overload
-    def save(self, path: str | Path) -> Path: ...
+    def save(self, path: str | Path, *, resumable: bool = ...) -> Path: ...
     @overload
-    def save(self, path: IO[bytes]) -> None: ...
-    def save(self, path: FileSource) -> Path | None:
-        """Write the whole agent to one file, atomically. `.zip` is added to a name without it."""
-        return agents.save(self, path)
+    def save(self, path: IO[bytes], *, resumable: bool = ...) -> None: ...
+    def save(
+        self, path: FileSource, *, resumable: bool = True, **sb3_arguments: Any
+    ) -> Path | None:
+        """Write the agent to one file, atomically. `.zip` is added to a name without it.
+
+        Args:
+            resumable: False gives a small file to share, with no observation from training.
+        """
+        sb3_names.accept("argument", sb3_arguments, ["resumable"])
+        return agents.save(self, path, resumable)
 
     @class_only
     def load(
@@ -282,6 +326,7 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         custom_objects: Mapping[str, Any] | None = None,
         trusted: bool = False,
         device: str | torch.device = "auto",
+        **options: Any,
     ) -> Self:
         """The agent in a file, of the class that was saved. No code from the file is run.
 
@@ -289,9 +334,12 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
             env: To train on. If left out, a plain registered env is made again when needed.
             custom_objects: Replacements, by name, for the policy, options and `policy_kwargs`.
             trusted: Unpickle the user's own objects in the file. That can run any code.
+            **options: Replacements for options, as in `custom_objects`.
         """
+        known = [*cls.options_class.__dataclass_fields__, "env", "custom_objects", "trusted"]
+        changes = {**(custom_objects or {}), **sb3_names.accept("argument", options, known)}
         with torch.inference_mode(False):
-            return cast(Self, agents.load(cls, path, env, custom_objects or {}, trusted, device))
+            return cast(Self, agents.load(cls, path, env, changes, trusted, device))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle or a copy is what `save` and `load` would give. The env is never copied."""
@@ -301,6 +349,8 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         """Options read as attributes, as in `agent.gamma`."""
         if name in self.options_class.__dataclass_fields__ and "options" in vars(self):
             return getattr(self.options, name)
+        if name in sb3_names.INSTEAD:
+            raise AttributeError(sb3_names.explanation(name))
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -12,7 +12,7 @@ from pgagents.arrays import Array
 from pgagents.envs import Batch
 from pgagents.estimators import clipped_surrogate, generalized_advantages, td_errors
 from pgagents.learning import Steps, defaults
-from pgagents.learning.options import BootstrapOptions
+from pgagents.learning.options import BootstrapOptions, Schedule
 from pgagents.learning.passes import Index
 from pgagents.spaces import ActionCodec
 
@@ -29,8 +29,8 @@ class PPOOptions(BootstrapOptions):
     """Passes over each batch."""
     gae_lambda: float = defaults.GAE_LAMBDA
     """λ: 0 trusts the critic after one step, 1 not at all."""
-    clip_range: float = 0.2
-    """ε."""
+    clip_range: Schedule = 0.2
+    """ε, or a function of the share of this call's budget that remains."""
     vf_coef: float = 0.5
     """The weight of the critic's squared error."""
     target_kl: float | None = None
@@ -40,12 +40,18 @@ class PPOOptions(BootstrapOptions):
         # A second epoch fits the noise of each action number too, and rushes into local optima.
         return defaults.PPO_KL_SHARE / defaults.blur(actions)
 
+    def epsilon(self, remaining: float) -> float:
+        if callable(self.clip_range):
+            return checks.number("The clip_range schedule", self.clip_range(remaining), 0)
+        return self.clip_range
+
     def check(self) -> None:
         self.check_if_given(checks.positive, "target_kl")
         self.check_if_given(checks.whole, "batch_size")
         self.n_epochs = checks.whole("n_epochs", self.n_epochs)
         self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
-        self.clip_range = checks.positive("clip_range", self.clip_range)
+        if not callable(self.clip_range):
+            self.clip_range = checks.positive("clip_range", self.clip_range)
         self.vf_coef = checks.positive("vf_coef", self.vf_coef)
         super().check()
         if self.batch_size is None and self.design != "tuned":
@@ -73,11 +79,12 @@ class PPO(BaseAgent[PPOOptions]):
             critic.log(values, targets)
 
         records: list[Minibatch] = []
+        epsilon = options.epsilon(self.learner.remaining)
         for epoch, steps in self._minibatches(batch):
             pi = actor.evaluate(batch, steps) if records or options.batch_size else old
             ratios = np.exp(pi.log_prob - old.log_prob[steps])
             standardized = reuse[steps] * self._standardized(weights[steps])
-            surrogate, slopes = clipped_surrogate(ratios, standardized, options.clip_range)
+            surrogate, slopes = clipped_surrogate(ratios, standardized, epsilon)
             record = Minibatch(epoch, pi.outputs, ratios, surrogate, advantages[steps])
             records.append(record)
             if options.target_kl is not None and record.kl > 1.5 * options.target_kl:
@@ -87,7 +94,7 @@ class PPO(BaseAgent[PPOOptions]):
             if not is_fitted_first:
                 divisor = len(slopes) / (2 * options.vf_coef)
                 record.gaps = critic.regress(batch, targets[steps], steps, divisor)
-        coefficients = options.clip_range, options.vf_coef, options.ent_coef
+        coefficients = epsilon, options.vf_coef, options.ent_coef
         self.logger.defer("ppo", lambda: summarize(records, actor.distribution, *coefficients))
 
     def batch_plan(self) -> Steps:

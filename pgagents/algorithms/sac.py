@@ -60,7 +60,7 @@ class SAC(BaseAgent[SACOptions]):
         choices = self._choices(pi.outputs)
         turn = self.n_gradient_steps // self.options.policy_delay
         values, slopes = self.critic.values_and_slopes(batch.seen, choices.actions, turn)
-        pull = self.options.pull(self.num_timesteps, self.policy.action_codec)
+        pull = self.options.pull(self.learner.num_timesteps, self.policy.action_codec)
         gradient = choices.gradient(values, slopes, alpha, pull) / batch.n_steps
         self.actor.ascend_outputs(pi, gradient, self.temperature.step_unit)
         self.temperature.learn(choices, self.actor.optimizer.size)

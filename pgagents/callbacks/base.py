@@ -19,7 +19,7 @@ class BaseCallback:
     n_calls = 0
     """The steps seen so far; a vector step counts once."""
     parent: Any = None
-    """The `EvalCallback` that holds this callback, if one does."""
+    """The callback that holds this one, if any."""
     verbose = 0
     read_locals: Callable[[], dict[str, Any]] = dict
 
@@ -80,6 +80,17 @@ CallbackSource = (
 )
 
 
+class CallbackList(list[Any]):
+    """Several callbacks as one, under SB3's name. A plain list does the same."""
+
+    def __init__(self, callbacks: Sequence[Any]) -> None:
+        super().__init__(callbacks)
+
+    @property
+    def callbacks(self) -> list[Any]:
+        return self
+
+
 class _FunctionCallback(BaseCallback):
     def __init__(self, function: Callable[[Episode], Any]) -> None:
         self._function = function
@@ -111,7 +122,7 @@ def _all_go_on(answers: list[Any]) -> bool:
     return all(answer is None or answer for answer in answers)
 
 
-class CallbackList:
+class Dispatcher:
     """Calls each hook of several callbacks. All of them hear of a step, even if one says stop."""
 
     def __init__(self, source: CallbackSource) -> None:

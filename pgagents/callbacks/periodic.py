@@ -5,13 +5,15 @@ import math
 import os
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from pgagents import checks
-from pgagents.callbacks.base import BaseCallback, CallbackList, CallbackSource
+from pgagents import checks, sb3_names
+from pgagents.callbacks.base import BaseCallback, CallbackSource, Dispatcher
 from pgagents.envs import EnvHandle, EnvSource
 from pgagents.saving.atomic import replacing
 from pgagents.training.evaluation import evaluate_policy
@@ -49,11 +51,42 @@ class PeriodicCallback(BaseCallback, ABC):
         """Do the periodic work, and say whether training goes on."""
 
 
+class EveryNTimesteps(PeriodicCallback):
+    """Calls `callback`'s `_on_step` every `n_steps` steps of all envs."""
+
+    def __init__(self, n_steps: int, callback: CallbackSource) -> None:
+        self.n_steps, self.callback = checks.whole("n_steps", n_steps), callback
+        super().__init__(self.n_steps, 0)
+        self._inner = _steppers(callback)
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        self._children = ExitStack()
+        self._children.enter_context(self._inner.attached(self.model, self))
+
+    def _on_training_end(self) -> None:
+        self._children.close()
+
+    def _on_period(self) -> bool:
+        self._inner.observe(1, self.read_locals)
+        return self._inner.step()
+
+
 class CheckpointCallback(PeriodicCallback):
-    """Saves `{save_path}/{name_prefix}_{steps}_steps.zip` every `save_freq` steps of all envs."""
+    """Saves `{save_path}/{name_prefix}_{steps}_steps.zip` every `save_freq` steps of all envs.
+
+    Whatever SB3's two `save_` flags say, the file holds the buffer and the env's statistics.
+    """
 
     def __init__(
-        self, save_freq: int, save_path: Folder, name_prefix: str = "rl_model", verbose: int = 0
+        self,
+        save_freq: int,
+        save_path: Folder,
+        name_prefix: str = "rl_model",
+        verbose: int = 0,
+        *,
+        save_replay_buffer: bool = True,
+        save_vecnormalize: bool = True,
     ) -> None:
         self.save_freq = checks.whole("save_freq", save_freq)
         super().__init__(self.save_freq, verbose)
@@ -89,7 +122,12 @@ class EvalCallback(PeriodicCallback):
         best_model_save_path: Folder | None = None,
         deterministic: bool = True,
         verbose: int = 1,
+        *,
+        render: bool = False,
+        **sb3_arguments: Any,
     ) -> None:
+        sb3_names.accept("argument", sb3_arguments, signature(EvalCallback).parameters)
+        self.render = checks.flag("render", render)
         self.eval_freq = checks.whole("eval_freq", eval_freq)
         super().__init__(self.eval_freq, verbose)
         self.n_eval_episodes = checks.whole("n_eval_episodes", n_eval_episodes)
@@ -113,7 +151,7 @@ class EvalCallback(PeriodicCallback):
         self.model.prepare_to_play(self._handle)
         self._borrows_env = self.model.experience.env.shares_state_with(self._handle)
         self._seed = None if self._borrows_env or self.evaluations_timesteps else self.model.seed
-        if self.num_timesteps and not self.evaluations_timesteps:
+        if self.model.experience.num_timesteps and not self.evaluations_timesteps:
             self._recall_earlier_run()
         with ExitStack() as stack:
             stack.enter_context(self._on_best.attached(self.model, self))
@@ -154,6 +192,7 @@ class EvalCallback(PeriodicCallback):
             self.deterministic,
             return_episode_rewards=True,
             seed=self._seed,
+            render=self.render,
         )
         self._seed = None
         self._record(rewards, lengths)
@@ -164,7 +203,7 @@ class EvalCallback(PeriodicCallback):
             goes_on = self._tell(self._on_best)
         return self._tell(self._after) and goes_on
 
-    def _tell(self, children: CallbackList) -> bool:
+    def _tell(self, children: Dispatcher) -> bool:
         children.observe(1, self.read_locals)
         return children.step()
 
@@ -203,10 +242,10 @@ class EvalCallback(PeriodicCallback):
                 file.write(json.dumps(score).encode())
 
 
-def _steppers(source: CallbackSource) -> CallbackList:
+def _steppers(source: CallbackSource) -> Dispatcher:
     if any(map(callable, source if isinstance(source, list | tuple) else [source])):
-        raise TypeError(f"EvalCallback's own callbacks must be BaseCallback instances: {source!r}.")
-    return CallbackList(source)
+        raise TypeError(f"A callback's own callbacks must be BaseCallback instances: {source!r}.")
+    return Dispatcher(source)
 
 
 def _inside(option: str, folder: Folder | None, name: str) -> Path | None:

@@ -7,7 +7,17 @@ from tqdm import tqdm
 
 from pgagents import checks
 from pgagents.callbacks.base import BaseCallback
+from pgagents.callbacks.periodic import EvalCallback
 from pgagents.episode import Episode, has_reached, recent_mean
+
+
+def _is_in_evaluation(callback: BaseCallback) -> bool:
+    if callback.parent is not None and not isinstance(callback.parent, EvalCallback):
+        raise ValueError(
+            f"{type(callback).__name__} watches returns, which {type(callback.parent).__name__} "
+            "does not measure. Pass it to an EvalCallback."
+        )
+    return callback.parent is not None
 
 
 class StopTrainingOnRewardThreshold(BaseCallback):
@@ -29,13 +39,14 @@ class StopTrainingOnRewardThreshold(BaseCallback):
         if threshold is None:
             raise ValueError("The env states no reward_threshold, so pass one to this callback.")
         self._threshold = threshold
+        self._watches_evaluations = _is_in_evaluation(self)
         self._played: list[Episode] = []
 
     def steps_until_needed(self) -> int:
         return sys.maxsize
 
     def _on_step(self) -> bool:
-        if self.parent is None or self.parent.last_mean_reward < self._threshold:
+        if not self._watches_evaluations or self.parent.last_mean_reward < self._threshold:
             return True
         return self._stop(self.parent.last_mean_reward)
 
@@ -48,6 +59,23 @@ class StopTrainingOnRewardThreshold(BaseCallback):
         if self.verbose:
             tqdm.write(f"Stopping: the mean return {mean:.2f} has reached {self._threshold:g}")
         return False
+
+
+class StopTrainingOnMaxEpisodes(BaseCallback):
+    """Stops once it has seen `max_episodes` episodes for each env, counted over all of them."""
+
+    def __init__(self, max_episodes: int, verbose: int = 0) -> None:
+        super().__init__(verbose)
+        self.max_episodes, self.n_episodes = checks.whole("max_episodes", max_episodes), 0
+
+    def _on_training_start(self) -> None:
+        self._limit = self.max_episodes * self.model.experience.env.handle().num_envs
+
+    def _on_episode_end(self, episode: Episode) -> bool:
+        self.n_episodes += 1
+        if self.n_episodes >= self._limit and self.verbose:
+            tqdm.write(f"Stopping: {self.n_episodes:,} episodes have ended")
+        return bool(self.n_episodes < self._limit)
 
 
 class StopTrainingOnNoModelImprovement(BaseCallback):
@@ -66,7 +94,7 @@ class StopTrainingOnNoModelImprovement(BaseCallback):
         self._best = -math.inf
 
     def _on_training_start(self) -> None:
-        if self.parent is None:
+        if not _is_in_evaluation(self):
             raise ValueError(
                 "StopTrainingOnNoModelImprovement watches evaluations. Pass it as "
                 "EvalCallback(..., callback_after_eval=...)."

@@ -29,7 +29,7 @@ class EnvHandle:
     """An env of any kind. It closes the env only if it made it."""
 
     def __init__(self, source: EnvSource, n_envs: int | None = None) -> None:
-        self._is_to_close = isinstance(source, str) or (callable(source) and not _is_env(source))
+        self._is_to_close = is_made_from(source)
         self.env: Any = _make(source, n_envs) if self._is_to_close else source
         if not _is_env(self.env):
             advice = OLD_GYM_ADVICE if hasattr(self.env, "step") else 'Try "CartPole-v1".'
@@ -92,6 +92,11 @@ def _form(space: Any) -> list[Any]:
         else leaf
         for leaf in leaves(space, "observation")
     ]
+
+
+def is_made_from(source: EnvSource) -> bool:
+    """True for an id or a function, and False for an env."""
+    return isinstance(source, str) or (callable(source) and not _is_env(source))
 
 
 def _is_env(value: Any) -> bool:

@@ -51,6 +51,7 @@ class Learner(Stateful):
         if options.critic_learning_rate is not None and not critic_class:
             raise ValueError("critic_learning_rate was given, but this agent has no critic.")
         self.source, self.n_updates, self.num_timesteps = policy, 0, 0
+        self.remaining = 1.0
         self.logger = Logger(name, options.verbose, options.tensorboard_log)
         weights, acting, predicting, self.rng = np.random.default_rng(options.seed).spawn(4)
         # Tensors made in inference mode can never be trained.
@@ -106,7 +107,7 @@ class Learner(Stateful):
         Args:
             remaining: What a `learning_rate` function is given.
         """
-        self.num_timesteps += batch.n_steps
+        self.num_timesteps, self.remaining = self.num_timesteps + batch.n_steps, remaining
         is_taught = "actor" not in self.normalization.untrained()
         pace, codec = self.options.PACE, self.policy.action_codec
         stage = defaults.stage(self.num_timesteps, pace, is_taught, codec)

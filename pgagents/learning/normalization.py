@@ -11,6 +11,7 @@ from torch import nn
 from pgagents.envs import Observed
 from pgagents.networks import Network
 from pgagents.policies import BasePolicy
+from pgagents.stateful import KEEPS_EXPERIENCE
 
 FIRST_OBSERVATIONS = 128  # these set the units in which untrained weights are read
 FIRST_SINGLE_STEPS = 3000  # single steps lack the large first batch, which spans some episodes
@@ -92,7 +93,9 @@ class Normalization:
             scaler.disconnect_idle([x for name in untrained for x in layers.get(name, [])])
 
     def state_dict(self) -> dict[str, Any]:
-        waiting = [np.concatenate(self._waiting)] if self._waiting else []
+        waiting = (
+            [np.concatenate(self._waiting)] if self._waiting and KEEPS_EXPERIENCE.get() else []
+        )
         is_decided = self._untrained is not None
         return {"untrained": self.untrained(), "is_decided": is_decided, "waiting": waiting}
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from typing_extensions import Self
 
-from pgagents import checks
+from pgagents import checks, sb3_names
 from pgagents.envs import Batch
 from pgagents.envs.source import MAX_ENVS
 from pgagents.learning import defaults
@@ -81,8 +81,7 @@ class Options:
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
         """Checked options, with the defaults filled in."""
-        checks.known_names("option", given, [option.name for option in fields(cls)])
-        options = cls(**given)
+        options = cls(**sb3_names.accept("option", given, [option.name for option in fields(cls)]))
         options.check()
         return options
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pgagents.envs import Batch
+from pgagents.stateful import KEEPS_EXPERIENCE
 
 
 class RecentSteps:
@@ -23,7 +24,7 @@ class RecentSteps:
         return batch
 
     def state_dict(self) -> dict[str, Any]:
-        return {"steps": self._steps and self._steps.to_data()}
+        return {"steps": self._steps.to_data() if self._steps and KEEPS_EXPERIENCE.get() else None}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._steps = state["steps"] and Batch.from_data(state["steps"])

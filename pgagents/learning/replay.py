@@ -8,6 +8,7 @@ import numpy as np
 from pgagents.arrays import Array
 from pgagents.envs import Batch, Observed
 from pgagents.policies import BasePolicy
+from pgagents.stateful import KEEPS_EXPERIENCE
 
 MAX_BYTES = 2**32
 GROWTH = 1.25
@@ -107,6 +108,8 @@ class ReplayBuffer:
         return Observed(rows, masks, np.zeros((len(slots), 0), np.float32))
 
     def state_dict(self) -> dict[str, Any]:
+        if not KEEPS_EXPERIENCE.get():
+            return {"total": 0, "open": {}, "columns": {}}
         columns = {name: column[: len(self)] for name, column in self._columns.items()}
         return {"total": self.total, "open": self._open, "columns": columns}
 

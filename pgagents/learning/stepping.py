@@ -12,6 +12,7 @@ from pgagents.learning.natural import NaturalRule, NaturalSettings
 from pgagents.learning.options import Options, Schedule
 from pgagents.learning.rules import BoundedRule, Probe, SgdRule, StepRule, TorchRule
 from pgagents.networks import Network
+from pgagents.stateful import KEEPS_EXPERIENCE
 
 RULES: dict[str, type] = {
     "sgd": SgdRule,
@@ -70,7 +71,8 @@ class Optimizer:
         return choice if isinstance(choice, str) else choice.__name__.lower()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"kind": self._kind(), "layout": self._layout, "rule": self._rule.state}
+        rule = self._rule if KEEPS_EXPERIENCE.get() else self._create_rule()
+        return {"kind": self._kind(), "layout": self._layout, "rule": rule.state}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._weights = weights = self.network.weights

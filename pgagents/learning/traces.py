@@ -9,7 +9,7 @@ from pgagents.learning.actor import Actor
 from pgagents.learning.critic import Critic
 from pgagents.learning.options import Options
 from pgagents.learning.passes import PolicyPass
-from pgagents.stateful import Stateful
+from pgagents.stateful import KEEPS_EXPERIENCE, Stateful
 
 _ONE = np.ones(1, np.float32)
 
@@ -20,6 +20,10 @@ class Traces(Stateful):
     def __init__(self, actor: Actor, critic: Critic, options: Options) -> None:
         self._actor, self._critic, self._options = actor, critic, options
         self._traces: dict[str, Vector] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The gradient at one step gives its observation away."""
+        return super().state_dict() if KEEPS_EXPERIENCE.get() else {"traces": {}}
 
     def step(
         self, pi: PolicyPass, weights: Array, values: Array, errors: Array, decay: float

@@ -50,6 +50,7 @@ class BasePolicy(nn.Module):
         log_std_init: The first log σ of `Box` actions, with σ in half ranges. By default
             −log(n) / 3 for n squashed numbers, and otherwise 0.
         distribution: A subclass of `ActionDistribution`, in place of the space's usual one.
+        ortho_init: False leaves the perceptrons' weights as torch draws them.
     """
 
     normalizes_by_default: ClassVar[bool] = True
@@ -71,8 +72,10 @@ class BasePolicy(nn.Module):
         activation_fn: Callable[[], nn.Module] | None = None,
         log_std_init: float | None = None,
         distribution: type[ActionDistribution] | None = None,
+        ortho_init: bool = True,
     ) -> None:
         super().__init__()
+        self.ortho_init = checks.flag("ortho_init", ortho_init)
         self.observation_space, self.action_space = observation_space, action_space
         self.observation_codec = ObservationCodec(observation_space)
         if distribution and ActionDistribution not in getattr(distribution, "__mro__", ()):
@@ -158,9 +161,17 @@ class BasePolicy(nn.Module):
         """Linear layers of these widths, from input to output, with activations between."""
         require_modest(sum(a * b for a, b in pairwise(widths)))
         stack: list[nn.Module] = []
+        draw: Any = orthogonal if self.ortho_init else lambda layer, gain: layer
         for n_inputs, n_outputs in pairwise(widths[:-1]):
-            stack += [orthogonal(nn.Linear(n_inputs, n_outputs), 2**0.5), self.activation_fn()]
-        return nn.Sequential(*stack, orthogonal(nn.Linear(widths[-2], widths[-1]), output_gain))
+            stack += [draw(nn.Linear(n_inputs, n_outputs), 2**0.5), self.activation_fn()]
+        return nn.Sequential(*stack, draw(nn.Linear(widths[-2], widths[-1]), output_gain))
+
+    def behind(
+        self, encoder: nn.Module, n_encoded: int, widths: list[int], output_gain: float, n_more: int
+    ) -> nn.Sequential:
+        """The encoder, then a perceptron that also reads the `n_more` last inputs."""
+        perceptron = self.mlp([n_encoded + n_more, *widths], output_gain)
+        return nn.Sequential(KeepState(encoder, n_more) if n_more else encoder, perceptron)
 
     def tuned_mlp(
         self, widths: Sequence[int], output_gain: float, first_gain: float
@@ -169,8 +180,9 @@ class BasePolicy(nn.Module):
         network = self.mlp(widths, output_gain)
         if self.design == "tuned" and len(widths) > 2 and NORMALIZES_FIRST_LAYER:
             first: Any = network[0]
-            nn.init.normal_(first.weight, std=first_gain / widths[0] ** 0.5)
-            nn.init.normal_(first.bias, std=first_gain * FIRST_BIAS)
+            if self.ortho_init:
+                nn.init.normal_(first.weight, std=first_gain / widths[0] ** 0.5)
+                nn.init.normal_(first.bias, std=first_gain * FIRST_BIAS)
             network[1] = nn.Sequential(RmsNorm(), network[1])
         return network
 

@@ -6,7 +6,6 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from pgagents.networks.layers import KeepState
 from pgagents.policies.base import BasePolicy, orthogonal
 from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import Leaf
@@ -89,8 +88,7 @@ def convolutional(
 ) -> nn.Module:
     """An `Encoder`, then a perceptron of these widths, which also reads `n_more` last inputs."""
     encoder = Encoder(policy.observation_codec)
-    perceptron = policy.mlp([encoder.n_outputs + n_more, *widths], output_gain)
-    return nn.Sequential(KeepState(encoder, n_more) if n_more else encoder, perceptron)
+    return policy.behind(encoder, encoder.n_outputs, widths, output_gain, n_more)
 
 
 class CnnPolicy(BasePolicy):

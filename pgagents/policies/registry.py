@@ -7,9 +7,10 @@ from typing import Any
 from gymnasium import spaces
 from torch import nn
 
-from pgagents import checks
+from pgagents import checks, sb3_names
 from pgagents.policies.base import BasePolicy
 from pgagents.policies.cnn import CnnPolicy
+from pgagents.policies.extractor import ExtractorPolicy
 from pgagents.policies.linear import LinearPolicy
 from pgagents.policies.mlp import MlpLstmPolicy, MlpPolicy
 from pgagents.policies.module import ModulePolicy
@@ -64,7 +65,9 @@ def create_policy(
             'policy must be a name such as "MlpPolicy", a subclass of BasePolicy, or an '
             f"instance of nn.Module, not {source!r}."
         )
-    checks.known_names("policy_kwargs key", kwargs, _keywords(cls, len(arguments)))
+    if "features_extractor_class" in kwargs and cls in (MlpPolicy, CnnPolicy):
+        cls = ExtractorPolicy
+    kwargs = sb3_names.accept("policy_kwargs key", kwargs, _keywords(cls, len(arguments)))
     policy: BasePolicy = cls(*arguments, **kwargs)
     return policy
 

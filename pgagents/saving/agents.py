@@ -18,6 +18,7 @@ from pgagents.policies.base import Design
 from pgagents.policies.registry import BUILT_IN
 from pgagents.saving import archive, objects, subclasses
 from pgagents.saving.spaces import build_space, describe_space
+from pgagents.stateful import KEEPS_EXPERIENCE
 from pgagents.version import VERSION
 
 Agent = Any  # a `BaseAgent`, which imports this file
@@ -27,12 +28,14 @@ UNSAVED_OPTIONS = ("device", "n_envs", "tensorboard_log")
 _BEING_SAVED: ContextVar[tuple[int, ...]] = ContextVar("being_saved", default=())
 
 
-def save(agent: Agent, target: archive.FileSource) -> Path | None:
+def save(agent: Agent, target: archive.FileSource, resumable: bool = True) -> Path | None:
+    keeps = KEEPS_EXPERIENCE.set(checks.flag("resumable", resumable))
     token = _BEING_SAVED.set((*_BEING_SAVED.get(), id(agent)))
     try:
         return archive.write(target, _contents(agent))
     finally:
         _BEING_SAVED.reset(token)
+        KEEPS_EXPERIENCE.reset(keeps)
 
 
 def _contents(agent: Agent) -> dict[str, Any]:

@@ -27,6 +27,7 @@ def evaluate_policy(
     *,
     return_episode_rewards: Literal[False] = ...,
     seed: int | None = ...,
+    render: bool = ...,
 ) -> tuple[float, float]: ...
 @overload
 def evaluate_policy(
@@ -37,6 +38,7 @@ def evaluate_policy(
     *,
     return_episode_rewards: Literal[True],
     seed: int | None = ...,
+    render: bool = ...,
 ) -> tuple[list[float], list[int]]: ...
 def evaluate_policy(
     agent: Agent,
@@ -46,6 +48,7 @@ def evaluate_policy(
     *,
     return_episode_rewards: bool = False,
     seed: int | None = None,
+    render: bool = False,
 ) -> tuple[Any, Any]:
     """The mean and standard deviation of the return over some episodes.
 
@@ -57,16 +60,19 @@ def evaluate_policy(
         env: Any form that an agent takes.
         return_episode_rewards: Return each episode's return and length instead.
         seed: Seeds the env and any drawn actions, for the same episodes each time.
+        render: Call the env's `render` after each step.
     """
     count = checks.whole("n_eval_episodes", n_eval_episodes)
     deterministic = checks.flag("deterministic", deterministic)
     seed = None if seed is None else checks.whole("seed", seed, 0)
-    handle = EnvHandle(env)
+    render, handle = checks.flag("render", render), EnvHandle(env)
     episodes: list[Finished] = []
     try:
         with agent.playing(handle, deterministic, seed) as collector:
             while len(episodes) < count:
-                collector.advance_to_episode(max(1, STRETCH // handle.num_envs))
+                collector.advance_to_episode(1 if render else max(1, STRETCH // handle.num_envs))
+                if render:
+                    handle.env.render()
                 collector.discard()
                 if collector.is_between_episodes:
                     episodes += sorted(collector.finished, key=lambda episode: episode.env)

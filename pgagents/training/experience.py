@@ -13,6 +13,7 @@ from pgagents.envs.single import SingleCollector
 from pgagents.envs.training_env import TrainingEnv
 from pgagents.envs.vector import VectorCollector
 from pgagents.episode import Episode
+from pgagents.stateful import KEEPS_EXPERIENCE
 from pgagents.training.history_table import HistoryTable
 
 
@@ -30,10 +31,37 @@ class Experience:
         self.collector: Collector | None = None
         self._table, self._seconds, self._started, self._timesteps = HistoryTable(), 0.0, 0.0, 0
         self._paused: dict[str, Any] | None = None
+        self._uncounted = 0
 
     @property
     def num_timesteps(self) -> int:
         return self._timesteps if self.collector is None else self.collector.num_timesteps
+
+    @property
+    def counted_timesteps(self) -> int:
+        """Since the last `restart_count`."""
+        return self.num_timesteps - self._uncounted
+
+    def restart_count(self) -> None:
+        self._uncounted = self.num_timesteps
+
+    def move_to(self, handle: EnvHandle) -> None:
+        """Go on in another env. The unfinished episodes are learned from as truncated ones."""
+        if self.call:
+            raise RuntimeError("The env cannot change while the agent is learning.")
+        earlier = self.env
+        env = TrainingEnv(
+            earlier.observation_space, earlier.action_space, statistics=earlier.statistics()
+        )
+        env.attach(handle)
+        if self.collector is not None:
+            self.collector.resume()  # which takes its bookmark out of the env
+            self._timesteps, self._paused = self.num_timesteps, self.collector.state_dict()
+        if self._paused is not None:
+            self._paused["env_random_states"] = []
+        self.env, self.collector = env, None
+        if not earlier.shares_state_with(handle):
+            earlier.close()
 
     @property
     def seconds(self) -> float:
@@ -62,6 +90,7 @@ class Experience:
         return self.collector
 
     def state_dict(self) -> dict[str, Any]:
+        collection = self.collector.state_dict() if self.collector else self._paused
         return {
             "run_id": self.run_id,
             "history": self._table.of(self.history),
@@ -69,13 +98,15 @@ class Experience:
             "seconds": self.seconds,
             "seed": self._seed,
             "root_seed": self._root_seed,
-            "collection": self.collector.state_dict() if self.collector else self._paused,
+            "uncounted": self._uncounted,
+            "collection": collection if KEEPS_EXPERIENCE.get() else None,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.history += [Episode(r, int(n), int(t), s) for r, n, t, s in state["history"].tolist()]
         self.run_id, self._seconds = state["run_id"], state["seconds"]
         self._timesteps, self._paused = state["timesteps"], state["collection"]
+        self._uncounted = state.get("uncounted", 0)
         if state["seed"] == self._seed:
             self._root_seed = state["root_seed"]
         elif self._paused is not None:

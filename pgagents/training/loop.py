@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
-from pgagents.callbacks.base import CallbackList
+from pgagents.callbacks.base import Dispatcher
 from pgagents.envs import Batch, Collector
 from pgagents.episode import Episode
 from pgagents.learning import Episodes, Learner, Steps
 from pgagents.training.budget import Budget
 from pgagents.training.experience import Experience
-from pgagents.training.progress import Reporter
+from pgagents.training.progress import Display, Reporter
 
 LONGEST_STRETCH = 1000  # env steps between two looks at the clock and the bar
 SUSPICIOUS_WAIT = 10_000  # steps
@@ -35,14 +35,14 @@ class TrainingLoop:
         agent: Algorithm,
         collector: Collector,
         budget: Budget,
-        callbacks: CallbackList,
-        show_bar: bool | None,
+        callbacks: Dispatcher,
+        display: Display,
     ) -> None:
         self._agent, self._collector = agent, collector
         self._budget, self._callbacks = budget, callbacks
         self._first_step = collector.num_timesteps
         self._learner, self._experience = agent.learner, agent.experience
-        self._reporter = Reporter(budget, agent.experience.history, agent.learner.logger, show_bar)
+        self._reporter = Reporter(budget, agent.experience.history, agent.learner.logger, display)
         self._needs_episodes = collector.player.in_rounds or budget.max_steps == math.inf
 
     def run(self) -> None:
@@ -53,7 +53,7 @@ class TrainingLoop:
             stack.enter_context(self._holding_the_env())
             with self._callbacks.attached(self._agent):
                 self._alternate()
-            self._reporter.report(self._collector.num_timesteps, is_final=True)
+            self._reporter.report(self._experience.counted_timesteps, is_final=True)
         if not self._experience.history and self._collector.waited >= SUSPICIOUS_WAIT:
             warnings.warn(
                 f"No episode has ended in {self._collector.waited:,} steps, so an agent that needs "
@@ -74,6 +74,7 @@ class TrainingLoop:
                 if callbacks:
                     self._learner.follow_user_changes()
                 self._learner.update(self._collector.take(), agent.train, budget.remaining)
+                self._reporter.count_update(self._experience)
                 if not budget.is_spent:
                     callbacks.tell("rollout_start")
             elif budget.is_spent:
@@ -90,8 +91,8 @@ class TrainingLoop:
         allowed = math.ceil(min(budget.max_steps - budget.steps, LONGEST_STRETCH) / n_envs)
         advance = collector.advance_to_episode if self._needs_episodes else collector.advance
         advance(min(wanted, allowed, callbacks.vector_steps_until_needed(n_envs)))
-        now, elapsed, reporter = collector.num_timesteps, self._reporter.elapsed, self._reporter
-        budget.steps = now - self._first_step
+        budget.steps, reporter = collector.num_timesteps - self._first_step, self._reporter
+        now, elapsed = self._experience.counted_timesteps, reporter.elapsed
         self._learner.logger.defer("progress", lambda: reporter.metrics(now, elapsed))
         callbacks.observe(collector.n_vector_steps - before, collector.last_step)
         goes_on = self._record_episodes()

@@ -4,22 +4,34 @@ import math
 import sys
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from pgagents import checks
 from pgagents.episode import WINDOW, Episode, recent_mean
 from pgagents.logger import Logger
 from pgagents.training.budget import Budget
+from pgagents.training.experience import Experience
 
 BAR_SECONDS, PRINT_SECONDS, DUMP_STEPS = 0.1, 2.0, 1000
+
+
+class Display(NamedTuple):
+    progress_bar: bool | None
+    log_interval: int | None
+    counts_episodes: bool
+    """Whether `log_interval` counts those, and not updates."""
 
 
 class Reporter:
     """Keeps the bar, the printed table and TensorBoard up to date, each at its own pace."""
 
     def __init__(
-        self, budget: Budget, history: Sequence[Episode], logger: Logger, show_bar: bool | None
+        self, budget: Budget, history: Sequence[Episode], logger: Logger, display: Display
     ) -> None:
+        show_bar, self._interval = display.progress_bar, display.log_interval
+        if self._interval is not None:
+            self._interval = checks.whole("log_interval", self._interval)
+        self._n_intervals, self._n_updates, self._logs_by_episodes = 0, 0, display.counts_episodes
         self._budget, self._history, self._logger = budget, history, logger
         self._counts_episodes = budget.max_steps == math.inf
         self._started = self._last_bar = self._last_print = perf_counter()
@@ -40,11 +52,23 @@ class Reporter:
     def elapsed(self) -> float:
         return perf_counter() - self._started
 
+    def count_update(self, experience: Experience) -> None:
+        if self._interval:
+            self._n_updates += 1
+            self.report(experience.counted_timesteps)
+
     def report(self, num_timesteps: int, is_final: bool = False) -> None:
         now = perf_counter()
         if now - self._last_bar > BAR_SECONDS or is_final:
             self._last_bar = now
             self._draw_bar()
+        if self._interval:
+            count = self._budget.episodes if self._logs_by_episodes else self._n_updates
+            if count // self._interval > self._n_intervals or is_final:
+                self._n_intervals = count // self._interval
+                self._logger.dump(num_timesteps)
+                self._logger.print()
+            return
         if self._budget.steps - self._last_dump >= DUMP_STEPS or is_final:
             self._last_dump = self._budget.steps
             self._logger.dump(num_timesteps)

@@ -49,3 +49,16 @@ def test_arrays_become_histograms_and_other_values_text():
     assert [events.Histograms(key)[0].histogram_value.sum for key in ("array", "list")] == [3, 3]
     assert events.Scalars("one")[0].value == 1
     assert events.Tags()["tensors"] == ["none/text_summary"]
+
+
+def test_another_tracker_gets_the_numbers():
+    mlflow = pytest.importorskip("mlflow")
+    mlflow.set_tracking_uri(f"sqlite:///{Path('mlflow.db').resolve()}")
+    agent = PPO("MlpPolicy", "CartPole-v1", seed=0)
+    agent.logger.add_output(mlflow.log_metrics)
+    agent.logger.record("note", "text is left out")
+    with mlflow.start_run() as run:
+        agent.learn(total_timesteps=2500)
+    log = mlflow.MlflowClient().get_metric_history(run.info.run_id, "rollout/ep_rew_mean")
+    assert len(log) == 3 and log[-1].step == 2500
+    assert log[-1].value == agent.logger.name_to_value["rollout/ep_rew_mean"]
