@@ -18,7 +18,8 @@ def gif_frames(path):
 
 
 def masked_agent(cls=PPO):
-    return cls("MlpLstmPolicy", OneLegalAction, use_action_masks=True)
+    policy = "MlpPolicy" if cls is SAC else "MlpLstmPolicy"
+    return cls(policy, OneLegalAction, use_action_masks=True)
 
 
 @pytest.mark.parametrize("cls", [Reinforce, ActorCritic, PPO, SAC])
