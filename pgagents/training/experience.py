@@ -90,7 +90,9 @@ class Experience:
         return self.collector
 
     def state_dict(self) -> dict[str, Any]:
-        collection = self.collector.state_dict() if self.collector else self._paused
+        collection = None
+        if KEEPS_EXPERIENCE.get():
+            collection = self.collector.state_dict() if self.collector else self._paused
         return {
             "run_id": self.run_id,
             "history": self._table.of(self.history),
@@ -99,7 +101,7 @@ class Experience:
             "seed": self._seed,
             "root_seed": self._root_seed,
             "uncounted": self._uncounted,
-            "collection": collection if KEEPS_EXPERIENCE.get() else None,
+            "collection": collection,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

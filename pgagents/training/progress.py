@@ -64,15 +64,15 @@ class Reporter:
             self._draw_bar()
         if self._interval:
             count = self._budget.episodes if self._logs_by_episodes else self._n_updates
-            if count // self._interval > self._n_intervals or is_final:
-                self._n_intervals = count // self._interval
-                self._logger.dump(num_timesteps)
-                self._logger.print()
-            return
-        if self._budget.steps - self._last_dump >= DUMP_STEPS or is_final:
+            dumps = prints = count // self._interval > self._n_intervals
+            self._n_intervals = count // self._interval
+        else:
+            dumps = self._budget.steps - self._last_dump >= DUMP_STEPS
+            prints = now - self._last_print > PRINT_SECONDS
+        if dumps or is_final:
             self._last_dump = self._budget.steps
             self._logger.dump(num_timesteps)
-        if now - self._last_print > PRINT_SECONDS or is_final:
+        if prints or is_final:
             self._last_print = now
             self._logger.print()
 
