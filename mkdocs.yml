@@ -16,6 +16,7 @@ nav:
       - Options: options.md
   - Guides:
       - Your own env: envs.md
+      - From a first run to a project: training.md
       - Your own policy: policies.md
       - Your own algorithm: own-algorithm.md
       - Recurrent policies: memory.md

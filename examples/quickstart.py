@@ -9,7 +9,9 @@ from pgagents import Reinforce, evaluate_policy
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="CartPole-v1")
-    parser.add_argument("--episodes", type=int, help="by default, until the env is solved")
+    parser.add_argument(
+        "--episodes", type=int, help="by default, until solved or no longer improving"
+    )
     parser.add_argument("--out", default="quickstart.zip", help="where to save the agent")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from pgagents.callbacks import BaseCallback as BaseCallback
     from pgagents.episode import Episode as Episode
     from pgagents.errors import DivergenceError as DivergenceError
+    from pgagents.errors import RemoteEnvError as RemoteEnvError
+    from pgagents.errors import TrainingWarning as TrainingWarning
     from pgagents.policies import BasePolicy as BasePolicy
     from pgagents.policies import register_policy as register_policy
     from pgagents.tools.comparison import Comparison as Comparison
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
     from pgagents.tools.export import export_onnx as export_onnx
     from pgagents.tools.plot import plot_learning_curve as plot_learning_curve
     from pgagents.tools.ray_env import RayVectorEnv as RayVectorEnv
-    from pgagents.tools.ray_env import RemoteEnvError as RemoteEnvError
     from pgagents.tools.video import record_video as record_video
     from pgagents.training.evaluation import evaluate_policy as evaluate_policy
 
@@ -29,12 +30,12 @@ _NAMES = {
     "algorithms": ("ActorCritic", "BaseAgent", "PPO", "Reinforce", "SAC"),
     "callbacks": ("BaseCallback",),
     "episode": ("Episode",),
-    "errors": ("DivergenceError",),
+    "errors": ("DivergenceError", "RemoteEnvError", "TrainingWarning"),
     "policies": ("BasePolicy", "register_policy"),
     "tools.comparison": ("Comparison", "compare"),
     "tools.export": ("export_onnx",),
     "tools.plot": ("plot_learning_curve",),
-    "tools.ray_env": ("RayVectorEnv", "RemoteEnvError"),
+    "tools.ray_env": ("RayVectorEnv",),
     "tools.video": ("record_video",),
     "training.evaluation": ("evaluate_policy",),
 }

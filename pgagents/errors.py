@@ -18,3 +18,11 @@ class EnvDataError(ValueError):
 
 class CheckpointError(ValueError):
     """A file is not a saved agent that this release can open."""
+
+
+class TrainingWarning(UserWarning):
+    """Something about the env or the call will probably keep a run from doing what was meant."""
+
+
+class RemoteEnvError(RuntimeError):
+    """An env's worker process or Ray actor has died, or has not answered in time."""

@@ -1,5 +1,9 @@
 """Small envs whose right results are known."""
 
+import os
+import signal
+import time
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -134,3 +138,22 @@ class ReusesItsArray:
     def observe(self):
         self.array[0] = self.time
         return self.array
+
+
+class Fragile(Bandit):
+    """Its next step has the `fault`."""
+
+    fault = None
+
+    def pid(self):
+        return os.getpid()
+
+    def step(self, action):
+        fault, self.fault = self.fault, None
+        if fault == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "hang":
+            time.sleep(1000)
+        if fault == "raise":
+            raise KeyError("no such part")
+        return super().step(action)

@@ -20,11 +20,12 @@ from pgagents.envs.collector import Player
 from pgagents.envs.normalizers import Normalizers
 from pgagents.envs.recipe import UnknownEnvError
 from pgagents.envs.scores import reward_threshold
-from pgagents.envs.source import is_made_from
+from pgagents.envs.source import AS_GIVEN, is_made_from
 from pgagents.envs.training_env import TrainingEnv
 from pgagents.learning import Episodes, Learner, Options, Steps
 from pgagents.learning.acting import Sampler
 from pgagents.learning.critic import Critic
+from pgagents.learning.imitation import Demonstrations
 from pgagents.learning.passes import TorchPass
 from pgagents.learning.prediction import LstmState
 from pgagents.policies.base import Design
@@ -60,7 +61,7 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         set_by_subclass = vars(self).keys() - {"saved_design"}
         self.options = self.options_class.read(options)  # type: ignore[assignment]
         if not isinstance(env, TrainingEnv):
-            env = TrainingEnv.of(EnvHandle(env, self.options.n_envs))
+            env = TrainingEnv.of(EnvHandle(env, self.options.copies))
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.experience = Experience(env, self.options.seed)
         self.learner = learner = Learner(
@@ -100,12 +101,17 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         """A term to add to the loss of each of the actor's steps."""
         return 0 * pi.outputs.sum()
 
+    def forget_steps(self) -> None:
+        """Drop any steps that the algorithm keeps, as they are of an env that has changed."""
+
     # Training
 
     def learn(
         self,
-        total_episodes: int | None = None,
+        episodes: int | None = None,
+        /,
         *,
+        total_episodes: int | None = None,
         total_timesteps: int | None = None,
         callback: CallbackSource = None,
         progress_bar: bool | None = None,
@@ -116,9 +122,11 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         """Train for this many more episodes or steps, whichever ends first.
 
         With neither, train until the mean of this call's last 100 episodes reaches the env's
-        `reward_threshold`, for 1,000,000 steps at most.
+        `reward_threshold`, or the return has stopped improving, for 1,000,000 steps at most. Short
+        of the threshold, the agent is left with the best policy that it had.
 
         Args:
+            episodes: `total_episodes`, without its name.
             callback: A `BaseCallback`, a function of the finished episode, or a list of them.
             progress_bar: By default it shows on a terminal or in a notebook.
             log_interval: Updates (for `SAC`, episodes) between two reports of the metrics.
@@ -135,7 +143,11 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
                 "option, so give it to load too.",
                 stacklevel=2,
             )
-        budget = Budget(total_episodes, total_timesteps, self.reward_threshold)
+        if is_named := episodes is None:
+            episodes = total_episodes
+        elif total_episodes is not None:
+            raise TypeError("learn() got total_episodes twice, with and without its name.")
+        budget = Budget(episodes, total_timesteps, self.reward_threshold, is_named)
         experience, critic = self.experience, self.learner.critic
         in_rounds = isinstance(self.batch_plan(), Episodes)
         player = self._player(self.learner.sampler.sample)._replace(
@@ -162,6 +174,40 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         experience.env.statistics()  # while they can be had: the env may be closed before a save
         return self
 
+    def imitate(
+        self,
+        observations: Any,
+        actions: Any,
+        *,
+        episode_starts: Any = None,
+        action_masks: Any = None,
+    ) -> Self:
+        """Fit the policy to demonstrations, by maximum likelihood. `learn` goes on from there.
+
+        Args:
+            observations: A batch, as `predict` takes it.
+            actions: The action for each, as `env.step` takes it.
+            episode_starts: For a recurrent policy, True at each episode's first step.
+            action_masks: For each step, True for each legal action.
+        """
+        if self.experience.call:
+            raise RuntimeError("imitate() was called while this agent is learning.")
+        if action_masks is None and self.options.use_action_masks:
+            raise ValueError(
+                "This agent has use_action_masks=True. Pass action_masks=, with a mask for each "
+                "step, or action_masks=True if all actions were legal."
+            )
+        data = Demonstrations.read(self.policy, observations, actions, episode_starts, action_masks)
+        with one_thread(torch_too=self.learner.is_small), torch.inference_mode(False):
+            self.experience.drop_batch()
+            self.learner.imitate(data)
+        return self
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the latest `learn` call ended, in words."""
+        return self.experience.stop_reason
+
     @property
     def critic(self) -> Critic:
         """The value function."""
@@ -172,7 +218,7 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
     @property
     def gamma(self) -> float:
         """The discount now."""
-        return self.options.discount(self.experience.num_timesteps)
+        return self.options.discount(self.learner.age)
 
     @property
     def num_timesteps(self) -> int:
@@ -208,9 +254,13 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
 
     @contextmanager
     def playing(
-        self, handle: EnvHandle, deterministic: bool, seed: int | None
+        self, handle: EnvHandle, deterministic: bool, seed: int | None, limit: int | None = None
     ) -> Iterator[Collector]:
-        """A collector for evaluation. If it borrows the training env, training starts afresh."""
+        """A collector for evaluation. If it borrows the training env, training starts afresh.
+
+        Args:
+            limit: Ends episodes at this length, unless the agent has `max_episode_steps`.
+        """
         normalizers, experience = self.prepare_to_play(handle), self.experience
         self.actor.network.refresh()
         sampler = self.learner.predictor.sampler
@@ -223,6 +273,7 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
             frozen = normalizers.frozen() if normalizers else nullcontext()
             with one_thread(torch_too=self.learner.is_small), frozen:
                 player = self._player(sampler.mode if deterministic else sampler.sample)
+                player = player._replace(max_episode_steps=player.max_episode_steps or limit)
                 yield create_collector(handle, player, seed)
         finally:
             if lender:
@@ -241,9 +292,12 @@ class BaseAgent(Stateful, ABC, Generic[OptionsT]):
         return self.env
 
     def set_env(self, env: EnvSource, **sb3_arguments: Any) -> None:
-        """Go on in another env, with the same spaces. An env that the agent made is closed."""
+        """Go on in another env, with the same spaces. An env that the agent made is closed.
+
+        If its first episodes pay otherwise than the earlier ones, training adapts to it.
+        """
         sb3_names.accept("argument", sb3_arguments, ["env"])
-        handle = EnvHandle(env, self.options.n_envs if is_made_from(env) else None)
+        handle = EnvHandle(env, self.options.copies if is_made_from(env) else AS_GIVEN)
         with ExitStack() as refused:
             refused.callback(handle.close)
             self.experience.move_to(handle)

@@ -28,13 +28,15 @@ class SAC(BaseAgent[SACOptions]):
             self.actor.network,
             learner.rng.spawn(1)[0],
             options.noise_correlation(self.policy.action_codec),
-            is_uniform=lambda: options.acts_uniformly(learner.num_timesteps),
+            is_uniform=lambda: (
+                options.acts_uniformly(learner.num_timesteps) and not learner.is_taught
+            ),
         )
 
     def train(self, batch: Batch) -> None:
         options, buffer = self.options, self.replay_buffer
         buffer.add(batch)
-        owed = self._steps_owed + options.gradient_steps_for(batch, self.learner.num_timesteps)
+        owed = self._steps_owed + options.gradient_steps_for(batch, self._n_replayable)
         count, self._steps_owed = divmod(owed, 1)
         for _ in range(int(count)):
             positions, n_steps = options.draw(buffer, self.learner.rng, self.policy.action_codec)
@@ -48,6 +50,7 @@ class SAC(BaseAgent[SACOptions]):
         """Both Q step towards r + γⁿ E[Q̄(s′, a′) − α log π(a′|s′)], with a′ from π."""
         critic, alpha = self.critic, self.temperature.value
         choices = self._choices(self.learner.sampler.outputs(*batch.final)[0])
+        self.temperature.limit_entropy(choices if self.learner.is_taught else None)
         values = critic.target_values(batch.final, choices.actions)
         soft_values = choices.mean(values - alpha * choices.log_probs)
         soft_values -= self.temperature.usual_bonus(choices)
@@ -60,14 +63,22 @@ class SAC(BaseAgent[SACOptions]):
         choices = self._choices(pi.outputs)
         turn = self.n_gradient_steps // self.options.policy_delay
         values, slopes = self.critic.values_and_slopes(batch.seen, choices.actions, turn)
-        pull = self.options.pull(self.learner.num_timesteps, self.policy.action_codec)
+        pull = self.options.pull(self.learner.age, self.policy.action_codec)
         gradient = choices.gradient(values, slopes, alpha, pull) / batch.n_steps
         self.actor.ascend_outputs(pi, gradient, self.temperature.step_unit)
-        self.temperature.learn(choices, self.actor.optimizer.size)
+        self.temperature.learn(choices, self.actor.optimizer.size, self.additions.step_share)
         self.logger.defer("actor", lambda: choices.metrics(values, alpha))
 
     def batch_plan(self) -> Steps:
-        return self.options.plan(self.learner.num_timesteps)
+        return self.options.plan(self._n_replayable)
+
+    def forget_steps(self) -> None:
+        self.replay_buffer = ReplayBuffer(self.replay_buffer.capacity)
+
+    @property
+    def _n_replayable(self) -> int:
+        """A buffer that was emptied has to warm up again."""
+        return min(self.learner.age, self.replay_buffer.total)
 
     def critic_class(self) -> type[TwinCritic]:
         return TwinCritic

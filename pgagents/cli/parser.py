@@ -94,7 +94,7 @@ def _add_training(parser: ArgumentParser, needs_env: bool = True) -> None:
         "--timesteps",
         type=count,
         metavar="N",
-        help="train for N env steps (with no budget: until solved, 1,000,000 steps at most)",
+        help="train for N env steps (with no budget: until solved or no longer improving)",
     )
 
 

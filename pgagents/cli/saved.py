@@ -33,20 +33,34 @@ def chosen_env(args: Namespace, agent: BaseAgent[Any], **kwargs: Any) -> EnvMake
 
     A run's settings may name modules, but only the command line can have them imported.
     """
-    settings = None if args.fresh_env else _settings(args, agent)
     if args.env is not None:
-        if settings and _is_same_id(args.env, settings.env):
-            arguments = settings.env_kwargs
-            wrappers = settings.wrappers_for(args.wrapper, args.trusted)
-        else:
-            env_maker(args.env, {})  # for its module, which may register the trained env
-            arguments, wrappers = _trained_arguments(args, agent), args.wrapper
-        return env_maker(args.env, arguments | read_pairs(args.env_set) | kwargs, wrappers)
+        return _named_env(args, agent, kwargs)
     if args.env_set or args.fresh_env or args.wrapper:
         raise ValueError("--env-set, --wrapper and --fresh-env go with --env.")
+    try:
+        settings = _settings(args, agent)
+    except ValueError:
+        if agent.env is None:
+            raise
+        return None  # the agent's file says all that the damaged settings would
     if settings and (settings.wrappers or (args.trusted and ":" in settings.env)):
         wrappers = settings.wrappers_for([], args.trusted)
         return env_maker(settings.env, settings.env_kwargs | kwargs, wrappers)
+    _require_own_env(agent, settings)
+    return None
+
+
+def _named_env(args: Namespace, agent: BaseAgent[Any], kwargs: dict[str, Any]) -> EnvMaker:
+    settings = None if args.fresh_env else _settings(args, agent)
+    if settings and _is_same_id(args.env, settings.env):
+        arguments, wrappers = settings.env_kwargs, settings.wrappers_for(args.wrapper, args.trusted)
+    else:
+        env_maker(args.env, {})  # for its module, which may register the trained env
+        arguments, wrappers = _trained_arguments(args, agent), args.wrapper
+    return env_maker(args.env, arguments | read_pairs(args.env_set) | kwargs, wrappers)
+
+
+def _require_own_env(agent: BaseAgent[Any], settings: Settings | None) -> None:
     try:
         if agent.env is None:
             agent.experience.env.require_recipe().make()  # for the reason
@@ -55,7 +69,6 @@ def chosen_env(args: Namespace, agent: BaseAgent[Any], **kwargs: Any) -> EnvMake
         if settings and ":" in settings.env:
             advice += f" Or add --trusted, to import {settings.env}."
         raise ValueError(f"{error.fact} {advice}") from None
-    return None
 
 
 def _settings(args: Namespace, agent: BaseAgent[Any]) -> Settings | None:

@@ -40,7 +40,7 @@ def _train(args: Namespace, agent: BaseAgent[Any], settings: Settings, folder: R
         was_interrupted = False
         try:
             try:
-                agent.learn(episodes, total_timesteps=timesteps, callback=callbacks)
+                agent.learn(total_episodes=episodes, total_timesteps=timesteps, callback=callbacks)
             finally:
                 interruptions.are_allowed = False
         except KeyboardInterrupt:
@@ -49,6 +49,8 @@ def _train(args: Namespace, agent: BaseAgent[Any], settings: Settings, folder: R
             interruptions.are_allowed = False  # again, as the first may have been interrupted
             is_saved = recorder.finish()
     print("Interrupted. " * was_interrupted + _progress(agent, settings))
+    if episodes is None and timesteps is None and not was_interrupted:
+        print(f"Stopped: {agent.stop_reason}.")
     if not is_saved:
         print(f"No step was taken, so {folder.path} is as it was.")
     elif was_interrupted:

@@ -156,6 +156,10 @@ class Collector(ABC):
         self._bookmark.remove()
         self._bookmark = None
 
+    def reseed(self, seed: int) -> None:
+        """Seed the next reset. Gymnasium's own generators still go on from their bookmark."""
+        self._seed = seed
+
     def _reset(self, reset: Callable[[int | None], Any]) -> Any:
         """Call `reset`: with the seed the first time, and from the noted generators' states."""
         if self._random_states:

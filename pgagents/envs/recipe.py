@@ -10,6 +10,7 @@ from pgagents.envs.bookmark import MOVING, own_attributes
 from pgagents.envs.layers import layers
 from pgagents.envs.settings import Settings, differing
 from pgagents.envs.source import EnvHandle, make
+from pgagents.envs.workers import WorkerVectorEnv
 
 ADDED_BY_MAKE = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 NO_LIMIT = -1  # as `gymnasium.make` takes it
@@ -61,15 +62,17 @@ class RecipeWriter:
 
     def __init__(self, handle: EnvHandle) -> None:
         self._handle = handle
-        self._settings = [Settings(x.unwrapped) for x in handle.members if x.unwrapped.spec]
+        self._settings = [Settings(x.unwrapped) for x in handle.specimens if x.unwrapped.spec]
 
     def write(self) -> Recipe | None:
         """None for an env that did not come from `gymnasium.make` in this process."""
         handle = self._handle
-        if not 0 < len(self._settings) == len(handle.members):
+        if not 0 < len(self._settings) == len(handle.specimens):
             return None
-        first, *others = map(self._describe, handle.members, self._settings)
-        if not (handle.is_single or type(handle.env) is gym.vector.SyncVectorEnv):
+        first, *others = map(self._describe, handle.specimens, self._settings)
+        if not (
+            handle.is_single or type(handle.env) in (gym.vector.SyncVectorEnv, WorkerVectorEnv)
+        ):
             return replace(first, obstacle=f"it was in a {type(handle.env).__name__}")
         if not all(_are_alike(first, other) for other in others):
             return replace(first, obstacle="its copies differed from each other")

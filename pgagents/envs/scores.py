@@ -98,7 +98,7 @@ def _added_wrappers(handle: EnvHandle) -> list[type]:
     """Outermost first. Those that come with the env's id are a part of what its threshold means."""
     assert handle.spec is not None
     outer = [] if handle.is_single else list(map(type, layers(handle.env)))
-    inner = list(map(type, layers(handle.members[0]))) if handle.members else []
+    inner = list(map(type, layers(handle.specimens[0]))) if handle.specimens else []
     if gym.wrappers.OrderEnforcing in inner:
         inner = inner[: inner.index(gym.wrappers.OrderEnforcing)]
     else:  # of an env in another process, only the spec is at hand

@@ -5,15 +5,20 @@ import inspect
 import os
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
+from math import prod
 from operator import attrgetter
 from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from pgagents.envs.bookmark import own_attributes
+from pgagents.envs.layers import layers
+from pgagents.envs.source import EnvHandle
 
 PLAYING = ("reset", "step", "render", "close", "action_masks")
 ABOUT_RENDERING = {"render_mode", "metadata", "spec", "_ezpickle_args", "_ezpickle_kwargs"}
@@ -48,6 +53,24 @@ def differing(core: Any, digests: Mapping[str, int]) -> list[str]:
     return [name for name, x in held.items() if x is not core and digest(x) != digests[name]]
 
 
+def fingerprint(handle: EnvHandle) -> int:
+    """A digest of the env's wrappers, their settings, and the constants in their classes."""
+    parts: list[Any] = [handle.spec and (handle.spec.id, handle.spec.max_episode_steps)]
+    for layer in layers(handle.specimens[0]) if handle.specimens else []:
+        if not isinstance(layer, PassiveEnvChecker | OrderEnforcing):
+            classes = [vars(base) for base in type(layer).__mro__]
+            members = [*_candidates(layer).items(), *(x for of in classes for x in of.items())]
+            parts += [(name, _constants(x)) for name, x in members if not name.startswith("__")]
+    return zlib.crc32(repr([digest(part) for part in parts]).encode())
+
+
+def _constants(member: Any) -> Any:
+    """Of a function, the numbers that are written in it."""
+    if not inspect.isfunction(member):
+        return member
+    return [x for x in member.__code__.co_consts if isinstance(x, int | float)]
+
+
 def _candidates(core: Any) -> dict[str, Any]:
     skipped = _assigned_in_play(type(core)) | ABOUT_RENDERING  # type: ignore[arg-type]
     return {name: value for name, value in own_attributes(core).items() if name not in skipped}
@@ -73,7 +96,10 @@ def _code_of(member: Any) -> Iterator[CodeType]:
     elif isinstance(member, property):
         parts = [member.fget, member.fset]
     elif inspect.isfunction(member):  # a decorator keeps the method in its closure
-        held = inspect.getclosurevars(member).nonlocals.values()
+        held = []
+        for cell in member.__closure__ or ():
+            with suppress(ValueError):  # its name has no value yet
+                held.append(cell.cell_contents)
         parts = [member.__code__, *(x.__code__ for x in held if inspect.isfunction(x))]
     else:
         parts = [getattr(member, "__wrapped__", None)] if callable(member) else []
@@ -109,8 +135,10 @@ def _outline(value: Any, depth: int) -> Any:
 
 def _outline_array(value: Any, depth: int) -> Any:
     try:
+        if not isinstance(value, np.ndarray) and prod(getattr(value, "shape", ())) > MOST_NUMBERS:
+            value = value[:: prod(value.shape) // MOST_NUMBERS]  # a table or a file, to be copied
         array = np.asarray(value)
-    except (TypeError, RuntimeError):  # a tensor with a gradient, or on another device
+    except (TypeError, ValueError, RuntimeError, OSError):  # such as a tensor with a gradient
         return type(value).__name__
     sample = array.flat[:: array.size // MOST_NUMBERS + 1]
     if array.dtype.kind not in "biuf":

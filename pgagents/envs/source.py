@@ -1,19 +1,23 @@
 """From the `env` argument to a live env, and the facts about it."""
 
-from typing import Any
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from pgagents import checks
 from pgagents.envs.layers import is_sb3_vec_env
+from pgagents.envs.workers import WorkerVectorEnv
 from pgagents.spaces.tree import leaves
 
 EnvSource = Any
 """An id, a `gymnasium.Env`, a function that makes one, a `VectorEnv`, or an SB3 `VecEnv`."""
 
-MAX_ENVS = 2**16
+MAX_ENVS, MAX_WORKERS, WORKER_TIMEOUT = 2**16, 1024, 600.0
 BOX2D_ADVICE = (
     "This env needs Box2D, which comes with pgagents only where it has a wheel (Python 3.13 at "
     "most, and not Linux on ARM). With a C++ compiler, build it: pip install swig, then "
@@ -25,12 +29,43 @@ OLD_GYM_ADVICE = (
 )
 
 
+class Copies(NamedTuple):
+    """How many envs to make from an id or a function, and where."""
+
+    n_envs: int | None = None
+    n_workers: int | None = None
+    worker_timeout: float | None = None
+
+    @classmethod
+    def read(cls, options: Mapping[str, Any]) -> "Copies":
+        """From among an agent's options, checked."""
+        n_envs, n_workers, timeout = map(options.get, cls._fields)
+        if n_workers is not None:
+            n_workers = checks.whole("n_workers", n_workers, 1, MAX_WORKERS)
+        if n_envs is not None:
+            n_envs = checks.whole("n_envs", n_envs, 1, MAX_ENVS)
+            if n_envs < (n_workers or 0):
+                raise ValueError(f"n_workers={n_workers} needs as many envs, not n_envs={n_envs}.")
+        if timeout is not None:
+            timeout = checks.positive("worker_timeout", timeout)
+            if n_workers is None:
+                raise ValueError("worker_timeout goes with n_workers.")
+        return cls(n_envs, n_workers, timeout)
+
+    @property
+    def has_workers(self) -> bool:
+        return (self.n_workers or 1) > 1
+
+
+AS_GIVEN = Copies()
+
+
 class EnvHandle:
     """An env of any kind. It closes the env only if it made it."""
 
-    def __init__(self, source: EnvSource, n_envs: int | None = None) -> None:
+    def __init__(self, source: EnvSource, copies: Copies = AS_GIVEN) -> None:
         self._is_to_close = is_made_from(source)
-        self.env: Any = _make(source, n_envs) if self._is_to_close else source
+        self.env: Any = _make(source, copies) if self._is_to_close else source
         if not _is_env(self.env):
             advice = OLD_GYM_ADVICE if hasattr(self.env, "step") else 'Try "CartPole-v1".'
             raise TypeError(
@@ -39,9 +74,12 @@ class EnvHandle:
             )
         self.is_single = isinstance(self.env, gym.Env)
         self.num_envs: int = 1 if self.is_single else self.env.num_envs
-        if n_envs not in (None, self.num_envs):
+        if copies.has_workers and not isinstance(self.env, WorkerVectorEnv):
+            self.close()
+            raise ValueError("n_workers goes with an env id or a function that makes one env.")
+        if copies.n_envs not in (None, self.num_envs):
             raise ValueError(
-                f"n_envs={n_envs} goes with an env id or a function that makes one env. "
+                f"n_envs={copies.n_envs} goes with an env id or a function that makes one env. "
                 f"An env object is used as it is, and this one holds {self.num_envs}."
             )
         prefix = "single_" if isinstance(self.env, VectorEnv) else ""
@@ -54,6 +92,11 @@ class EnvHandle:
                 "The env function must make a new env each time, which `lambda: env` does not."
             )
         self.spec = self._find_spec()
+
+    @property
+    def specimens(self) -> list[gym.Env[Any, Any]]:
+        """Envs in this process that show what the single envs are like."""
+        return self.env.specimens if isinstance(self.env, WorkerVectorEnv) else self.members
 
     def _find_spec(self) -> EnvSpec | None:
         if self.members:
@@ -110,17 +153,23 @@ def _members(env: Any) -> list[gym.Env[Any, Any]]:
     return list(getattr(env.unwrapped, "envs", []))
 
 
-def _make(source: Any, n_envs: int | None) -> Any:
+def _make(source: Any, copies: Copies) -> Any:
     make_one = (lambda: _make_by_id(source)) if isinstance(source, str) else source
-    first = make_one()
+    first, n_envs = make_one(), copies.n_envs or copies.n_workers
     if n_envs in (None, 1) or not isinstance(first, gym.Env):
         return first
-    members = [first, *(make_one() for _ in range(n_envs - 1))]
     space = first.observation_space
-    for member in members:
-        _require_same("observation", member.observation_space, space)
     # Giving the spaces lets their bounds differ.
     spaces = gym.vector.utils.batch_space(space, n_envs), space
+    if copies.n_workers and copies.has_workers:
+        first.close()
+        # An id travels as its spec, because the workers may not have registered it.
+        maker = partial(gym.make, first.spec) if isinstance(source, str) and first.spec else source
+        timeout = copies.worker_timeout or WORKER_TIMEOUT
+        return WorkerVectorEnv([maker] * n_envs, copies.n_workers, timeout, first, spaces)
+    members = [first, *(make_one() for _ in range(n_envs - 1))]
+    for member in members:
+        _require_same("observation", member.observation_space, space)
     return SyncVectorEnv([lambda x=member: x for member in members], observation_mode=spaces)
 
 

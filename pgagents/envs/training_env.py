@@ -1,15 +1,16 @@
 """The env that an agent trains in, or for a loaded agent what is known of it."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 from typing_extensions import Self
 
-from pgagents import checks
 from pgagents.envs.normalizers import Normalizers, Statistics
 from pgagents.envs.recipe import Recipe, RecipeWriter, UnknownEnvError
-from pgagents.envs.source import MAX_ENVS, EnvHandle
+from pgagents.envs.settings import fingerprint
+from pgagents.envs.source import AS_GIVEN, Copies, EnvHandle
 
 
 class TrainingEnv:
@@ -21,11 +22,13 @@ class TrainingEnv:
         action_space: gym.Space[Any],
         recipe: Recipe | None = None,
         statistics: Statistics | None = None,
-        n_envs: int | None = None,
+        copies: Copies = AS_GIVEN,
     ) -> None:
         self.observation_space, self.action_space = observation_space, action_space
-        self._recipe, self._statistics, self._n_envs = recipe, statistics or {}, n_envs
+        self._recipe, self._statistics, self._copies = recipe, statistics or {}, copies
         self._handle: EnvHandle | None = None
+        self.fingerprint: int | None = None
+        """Of the env as the agent took it."""
 
     @classmethod
     def of(cls, handle: EnvHandle) -> Self:
@@ -39,12 +42,17 @@ class TrainingEnv:
         self._normalizers = Normalizers(handle.env)
         self._normalizers.write(self._statistics)
         self._handle, self._writer = handle, RecipeWriter(handle)
+        self.fingerprint = fingerprint(handle)
 
     def handle(self) -> EnvHandle:
         if self._handle is None:
             recipe = self.require_recipe()
-            n_envs = checks.whole("n_envs", self._n_envs or recipe.n_envs, 1, MAX_ENVS)
-            self.attach(EnvHandle(recipe.make, n_envs))
+            copies, source = self._copies, recipe.make
+            n_envs = copies.n_envs or max(recipe.n_envs, copies.n_workers or 1)
+            if copies.has_workers:  # they may not have registered its id
+                with recipe.make() as env:
+                    source = partial(gym.make, env.spec)  # type: ignore[arg-type]
+            self.attach(EnvHandle(source, Copies.read(copies._asdict() | {"n_envs": n_envs})))
         assert self._handle is not None
         return self._handle
 
@@ -68,6 +76,9 @@ class TrainingEnv:
                     stacklevel=1,
                 )
         return self._statistics
+
+    def set_statistics(self, statistics: Statistics) -> None:
+        self._normalizers.write(statistics)
 
     def shares_state_with(self, other: EnvHandle) -> bool:
         return self._handle is not None and self._handle.shares_state_with(other)

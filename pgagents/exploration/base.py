@@ -11,6 +11,7 @@ class Stage(NamedTuple):
     """How far training has come."""
 
     timesteps: int
+    """The learner's `age`."""
     is_taught: bool
     """Whether the actor's first weights were the user's."""
     maturity: float
@@ -45,3 +46,6 @@ class Addition(Stateful):
 
     def after_update(self) -> None:
         pass
+
+    def adapt(self, stage: Stage) -> None:
+        """The env has changed, and the schedules have gone back to this stage."""

@@ -20,6 +20,13 @@ FIRST_LOG_STD_FLOOR, NOISE_HALF_LIFE = -1.2, 250_000
 CAUTIOUS_STEPS = 20_000
 
 
+def log_std_floor(policy: BasePolicy, maturity: float) -> Array:
+    """The least log σ of each `Box` action number, in the env's units."""
+    first = policy.log_std_init
+    least = min(first, FIRST_LOG_STD_FLOOR) - log1p(maturity / NOISE_HALF_LIFE)
+    return policy.first_log_stds() + least - first
+
+
 class Barrier(Addition):
     """Adds the mean log π of all actions, so that none dies out before its use is seen.
 
@@ -50,13 +57,18 @@ class NoiseFloor(Addition):
         self._limit, self._rate = sqrt(kl / 2), sqrt(kl_share)
 
     def prepare(self, batch: Batch, stage: Stage) -> None:
-        first = self._policy.log_std_init
-        least = min(first, FIRST_LOG_STD_FLOOR) - log1p(stage.maturity / NOISE_HALF_LIFE)
-        self._floor = self._policy.first_log_stds() + least - first
+        self._floor = log_std_floor(self._policy, stage.maturity)
+        self._trained = self._log_stds()
+
+    def _log_stds(self) -> list[Tensor]:
         layers = [x for x in self._policy.actor.modules() if isinstance(x, AppendLogStd)]
-        self._trained: list[Tensor] = [
-            x.log_std.weight for x in layers if x.log_std.weight.requires_grad
-        ]
+        return [x.log_std.weight for x in layers if x.log_std.weight.requires_grad]
+
+    def adapt(self, stage: Stage) -> None:
+        floor = log_std_floor(self._policy, stage.maturity)
+        least = floor + stage.boldness * (self._policy.first_log_stds() - floor)
+        for log_std in self._log_stds():
+            log_std.data[:, 0] = torch.from_numpy(np.maximum(to_array(log_std[:, 0]), least))
 
     def before_step(self, gradient: Vector) -> None:
         for log_std in self._trained:

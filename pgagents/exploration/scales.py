@@ -5,7 +5,7 @@ from math import sqrt
 
 from pgagents.arrays import Array
 from pgagents.envs import Batch
-from pgagents.exploration.base import Addition
+from pgagents.exploration.base import Addition, Stage
 from pgagents.moments import Moments
 
 MEMORY = 1000  # advantages
@@ -25,6 +25,9 @@ class AdvantageNormalization(Addition):
         moments = self._moments
         moments.update(advantages, MEMORY)
         return advantages / (sqrt(moments.variance + moments.mean**2) or 1.0)
+
+    def adapt(self, stage: Stage) -> None:
+        self._moments = Moments()
 
 
 class CenteredValues(Addition):

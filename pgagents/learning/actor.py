@@ -1,7 +1,6 @@
 """The policy's steps: up Σ_t w_t ∇log π(a_t|s_t) for any weights w, or down any torch loss."""
 
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -52,12 +51,15 @@ class Actor(Stateful):
             addition.prepare(batch, stage)
         if options.optimizer == "natural":
             usual = options.usual_kl(stage.timesteps, self._policy.action_codec)
-            usual *= prod(addition.step_share for addition in self.additions)
-            self.optimizer.size = options.step_kl or usual
+            self.optimizer.size = options.step_kl or usual * self.additions.step_share
             self._logger.record("train/step_kl", self.optimizer.size)
         else:
             self.optimizer.set_progress(remaining)
             self._logger.record("train/learning_rate", self.optimizer.size)
+
+    def forget_steps(self) -> None:
+        self._recent.clear()
+        self.optimizer.restart()
 
     def with_recent(self, batch: Batch) -> Batch:
         """The batch, after the earlier ones of `n_batches`."""

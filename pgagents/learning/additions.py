@@ -1,6 +1,7 @@
 """All that the defaults add to the equations. `textbook` and a new algorithm get none of it."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 from pgagents.arrays import Array
@@ -18,6 +19,8 @@ from pgagents.policies.module import ModulePolicy
 
 def default_additions(policy: BasePolicy, actor: Network, options: Options) -> "Additions":
     additions, actions = Additions(), policy.action_codec
+    if options.IS_SOFT and options.design == "tuned":
+        additions.append(Caution())
     if not isinstance(options, TunedOptions):
         return additions
     if options.seek_novelty:
@@ -37,6 +40,11 @@ def default_additions(policy: BasePolicy, actor: Network, options: Options) -> "
 
 
 class Additions(list[Addition]):
+    @property
+    def step_share(self) -> float:
+        """Of the actor's usual KL divergence."""
+        return prod(addition.step_share for addition in self)
+
     def reweigh(self, batch: Batch, advantages: Array) -> Array:
         """The advantages after each addition has had its say; unchanged if there is none."""
         for addition in self:

@@ -86,6 +86,13 @@ class Critic(Stateful):
         for optimizer in self.optimizers:
             optimizer.follow_network()
 
+    def forget_steps(self) -> None:
+        self._recent.clear()
+        self._n_steps = 0
+        self.scale.restart()
+        for optimizer in self.optimizers:
+            optimizer.restart()
+
     def _pick(self, seen: Observed, actions: Array) -> Array:
         values: Array = self.all_values(seen)[self._chosen(actions)]
         return values

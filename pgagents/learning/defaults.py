@@ -1,6 +1,6 @@
 """The tuned defaults: one set for all tasks. docs/options.md gives the reasons.
 
-Schedules follow the agent's own step count, not a call's budget, so that resuming is exact.
+Schedules follow the learner's `age`, not a call's budget, so that resuming is exact.
 """
 
 from math import sqrt
@@ -78,17 +78,16 @@ def stage(num_timesteps: int, pace: float, is_taught: bool, actions: ActionCodec
     return Stage(num_timesteps, is_taught, maturity, boldness(maturity, actions))
 
 
-def batch_steps(collector: Collector, growth: float | None = None) -> int:
+def batch_steps(collector: Collector, age: int, growth: float | None = None) -> int:
     """Small batches give quick first gains; large ones cut the noise that limits the last."""
-    earlier_steps = collector.num_timesteps - collector.n_steps
     largest = min(LARGEST_BATCH, max(1, MOST_FEATURES // collector.player.observations.n_features))
     growth = (growth or BATCH_GROWTH) * blur(collector.player.actions)
-    size = SMALLEST_BATCH + growth * earlier_steps if earlier_steps else FIRST_BATCH
+    size = SMALLEST_BATCH + growth * age if age else FIRST_BATCH
     return int(min(largest, size))
 
 
-def vector_steps(collector: Collector) -> int:
-    return max(FEWEST_VECTOR_STEPS, batch_steps(collector) // collector.handle.num_envs)
+def vector_steps(collector: Collector, age: int) -> int:
+    return max(FEWEST_VECTOR_STEPS, batch_steps(collector, age) // collector.handle.num_envs)
 
 
 def replay_steps(critic: Network, batch: Batch, n_ever: int) -> int:

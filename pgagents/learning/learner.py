@@ -8,10 +8,12 @@ import torch
 from gymnasium import spaces
 
 from pgagents.envs import Batch, Observed
+from pgagents.exploration.base import Stage
 from pgagents.learning import defaults
 from pgagents.learning.acting import Sampler
 from pgagents.learning.actor import Actor
 from pgagents.learning.critic import Critic
+from pgagents.learning.imitation import Demonstrations, Imitation
 from pgagents.learning.normalization import Normalization
 from pgagents.learning.options import Options
 from pgagents.learning.prediction import Predictor
@@ -51,7 +53,7 @@ class Learner(Stateful):
         if options.critic_learning_rate is not None and not critic_class:
             raise ValueError("critic_learning_rate was given, but this agent has no critic.")
         self.source, self.n_updates, self.num_timesteps = policy, 0, 0
-        self.remaining = 1.0
+        self.remaining, self._rewound, self._is_relearning = 1.0, 0, False
         self.logger = Logger(name, options.verbose, options.tensorboard_log)
         weights, acting, predicting, self.rng = np.random.default_rng(options.seed).spawn(4)
         # Tensors made in inference mode can never be trained.
@@ -108,9 +110,7 @@ class Learner(Stateful):
             remaining: What a `learning_rate` function is given.
         """
         self.num_timesteps, self.remaining = self.num_timesteps + batch.n_steps, remaining
-        is_taught = "actor" not in self.normalization.untrained()
-        pace, codec = self.options.PACE, self.policy.action_codec
-        stage = defaults.stage(self.num_timesteps, pace, is_taught, codec)
+        stage = self._stage()
         # An overflow ends in a DivergenceError instead of a warning.
         with np.errstate(all="ignore"), self.normalization.following(batch.seen) as is_on_policy:
             if is_on_policy or self.options.IS_SOFT:
@@ -123,6 +123,43 @@ class Learner(Stateful):
         self.n_updates += 1
         self.logger.record("train/n_updates", self.n_updates)
 
+    @property
+    def age(self) -> int:
+        """The steps that the schedules follow: all so far, unless they have been set back."""
+        return self.num_timesteps - self._rewound
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether the actor started from the user's weights or demonstrations, which still hold."""
+        return not self._is_relearning and "actor" not in self.normalization.untrained()
+
+    def _stage(self) -> Stage:
+        return defaults.stage(self.age, self.options.PACE, self.is_taught, self.policy.action_codec)
+
+    def adapt(self, age: int) -> None:
+        """The env has changed: forget its steps, and set the schedules and the noise back."""
+        if age < self.age:
+            self._rewound, self._is_relearning = self.num_timesteps - age, True
+        self._forget_steps()
+        for addition in self.actor.additions:
+            addition.adapt(self._stage())
+
+    def imitate(self, data: Demonstrations) -> None:
+        """Fit the actor to these steps. The schedules then start afresh, for a taught actor."""
+        self.follow_user_changes()
+        if not self.actor.network.weights.size:
+            raise ValueError("The actor has no weights to fit: all of them are frozen.")
+        with np.errstate(all="ignore"):
+            self.normalization.teach_on(data.seen.rows)
+            self._rewound, self._is_relearning = self.num_timesteps, False
+            self._forget_steps()
+            Imitation(self.policy, self.actor.network, data, self.rng).fit()
+
+    def _forget_steps(self) -> None:
+        self.actor.forget_steps()
+        if self.critic:
+            self.critic.forget_steps()
+
     def follow_user_changes(self) -> None:
         """Take note of layers that were replaced, frozen or moved."""
         self.actor.optimizer.follow_network()
@@ -134,6 +171,7 @@ class Learner(Stateful):
         return super().state_dict() | {
             "weights": dict(self.policy.state_dict()),
             "frozen": frozen,
+            "schedules": [self._rewound, self._is_relearning],
             "seed": self.options.seed,
             "generator": self.rng.bit_generator.state,
             "acting": self.sampler.state_dict(),
@@ -146,6 +184,7 @@ class Learner(Stateful):
             self.policy.get_parameter(name).requires_grad_(False)
         self.follow_user_changes()
         super().load_state_dict(state)
+        self._rewound, self._is_relearning = state.get("schedules", (0, False))
         if state["seed"] == self.options.seed:  # a new seed asks for new random numbers
             self.rng.bit_generator.state = state["generator"]
             self.sampler.load_state_dict(state["acting"])

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from pgagents.envs import Observed
+from pgagents.moments import MOST_NUMBERS
 from pgagents.networks import Network
 from pgagents.policies import BasePolicy
 from pgagents.stateful import KEEPS_EXPERIENCE
@@ -46,6 +47,14 @@ class Normalization:
         if self._untrained is not None:
             return self._untrained
         return [name for name, now in self._checksums().items() if now == self._as_built.get(name)]
+
+    def teach_on(self, rows: Any) -> None:
+        """Take in the observations of demonstrations. The actor then counts as trained."""
+        untrained = self.untrained()
+        if self._policy.scaler.adapts:
+            is_first = not self._is_settled
+            self._update(rows[:: 1 + rows.size // MOST_NUMBERS], untrained if is_first else [])
+        self._untrained = [name for name in untrained if name != "actor"]
 
     @contextmanager
     def following(self, seen: Observed) -> Iterator[bool]:

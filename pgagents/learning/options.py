@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from pgagents import checks, sb3_names
 from pgagents.envs import Batch
-from pgagents.envs.source import MAX_ENVS
+from pgagents.envs.source import Copies
 from pgagents.learning import defaults
 from pgagents.learning.natural import NaturalSettings
 from pgagents.learning.rules import StepRule
@@ -67,6 +67,10 @@ class Options:
     """Reads legal actions from `info["action_mask"]` or `env.action_masks()`."""
     n_envs: int | None = None
     """How many envs to make from an id or a function."""
+    n_workers: int | None = None
+    """Steps those envs in this many processes. Without `n_envs`, each gets one."""
+    worker_timeout: float | None = None
+    """The seconds after which a silent worker counts as hung: 600 if left out."""
     policy_kwargs: Mapping[str, Any] = field(default_factory=dict)
     """Arguments for the policy."""
     tensorboard_log: str | None = None
@@ -84,6 +88,10 @@ class Options:
         options = cls(**sb3_names.accept("option", given, [option.name for option in fields(cls)]))
         options.check()
         return options
+
+    @property
+    def copies(self) -> Copies:
+        return Copies.read(vars(self))
 
     @property
     def single_step_option(self) -> str | None:
@@ -110,7 +118,7 @@ class Options:
         self.check_if_given(checks.flag, "normalize_observations")
         self.check_if_given(checks.positive, "step_kl", "max_grad_norm")
         self.check_if_given(checks.whole, "max_episode_steps")
-        self.check_if_given(lambda name, n: checks.whole(name, n, 1, MAX_ENVS), "n_envs")
+        self.n_envs, self.n_workers, self.worker_timeout = self.copies
         self.check_if_given(lambda name, n: checks.whole(name, n, 0), "seed")
         self.check_if_given(checks.path, "tensorboard_log")
         self.check_if_given(_schedule, "learning_rate", "critic_learning_rate")

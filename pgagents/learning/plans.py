@@ -11,12 +11,12 @@ class Steps(NamedTuple):
     """A batch of `n` steps of each env. If that is left out, it grows with the run."""
 
     n: int | None = None
-    until: int = 0
-    """The batch also goes on until the agent has taken so many steps, over all envs."""
+    at_least: int = 0
+    """Steps over all envs."""
 
-    def vector_steps_wanted(self, collector: Collector) -> int:
-        count = self.n or defaults.vector_steps(collector)
-        lacking = -((collector.num_timesteps - self.until) // collector.handle.num_envs)
+    def vector_steps_wanted(self, collector: Collector, age: int) -> int:
+        count = self.n or defaults.vector_steps(collector, age)
+        lacking = -((collector.n_steps - self.at_least) // collector.handle.num_envs)
         return max(0, count - collector.n_vector_steps, lacking)
 
 
@@ -25,9 +25,9 @@ class Episodes(NamedTuple):
 
     n: int | None = None
 
-    def vector_steps_wanted(self, collector: Collector) -> int:
+    def vector_steps_wanted(self, collector: Collector, age: int) -> int:
         if self.n is None:
-            size = defaults.batch_steps(collector, defaults.MONTE_CARLO_BATCH_GROWTH)
+            size = defaults.batch_steps(collector, age, defaults.MONTE_CARLO_BATCH_GROWTH)
             has_enough = collector.n_steps >= size
         else:
             has_enough = collector.n_closed >= self.n

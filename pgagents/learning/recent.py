@@ -13,6 +13,9 @@ class RecentSteps:
     def __init__(self) -> None:
         self._steps: Batch | None = None
 
+    def clear(self) -> None:
+        self._steps = None
+
     def extend(self, batch: Batch, n_earlier: int) -> Batch:
         """The batch, after up to `n_earlier` of the steps before it."""
         kept = self._steps

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from math import exp, log, pi, sqrt
+from math import exp, inf, log, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,7 @@ class Temperature:
         usual = FIRST_TEMPERATURE if options.is_tuned else 1.0
         self._log = nn.ParameterList([torch.tensor([log(self._first or usual)])])
         self._weights, self._adam = Weights(self._log), TorchRule(torch.optim.Adam)
+        self._ceiling = inf
 
     @property
     def value(self) -> float:
@@ -130,27 +131,36 @@ class Temperature:
 
     def _target(self, choices: Choices) -> Any:
         given = self._options.target_entropy
-        return choices.usual_entropy(self._options.is_tuned) if given == "auto" else given
+        if given != "auto":
+            return given
+        return np.minimum(choices.usual_entropy(self._options.is_tuned), self._ceiling)
+
+    def limit_entropy(self, choices: Choices | None) -> None:
+        """A taught policy keeps the entropy that it came with. None lifts the limit."""
+        if choices is None:
+            self._ceiling = inf
+        elif self._ceiling == inf:
+            self._ceiling = -float(choices.mean(choices.log_probs).mean())
 
     def usual_bonus(self, choices: Choices) -> Any:
         """Taken off each step's bonus, which would else pay for long or short episodes."""
         is_centered = self._options.is_tuned and self._options.learns_temperature
         return self.value * self._target(choices) if is_centered else 0.0
 
-    def learn(self, choices: Choices, learning_rate: float) -> None:
-        """By Adam, or beside natural steps by a step of bounded length."""
+    def learn(self, choices: Choices, learning_rate: float, share: float = 1.0) -> None:
+        """By Adam, or beside natural steps by this share of a step of bounded length."""
         if not self._options.learns_temperature:
             return
         shortfall = float((choices.mean(choices.log_probs) + self._target(choices)).mean())
         if not self._options.is_tuned:
             self._adam.step(self._weights, np.array([shortfall], "f"), learning_rate, None)
         elif shortfall > 0 or self._log[0].item() > log(LEAST_TEMPERATURE):
-            step = TEMPERATURE_RATE * min(1, max(-1, shortfall / choices.entropy_unit))
+            step = share * TEMPERATURE_RATE * min(1, max(-1, shortfall / choices.entropy_unit))
             self._weights.add(np.array([step], "f"))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"log": self._log[0].item(), "adam": self._adam.state}
+        return {"log": self._log[0].item(), "adam": self._adam.state, "ceiling": self._ceiling}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._log[0].data.fill_(state["log"])
-        self._adam.state = state["adam"]
+        self._adam.state, self._ceiling = state["adam"], state.get("ceiling", inf)

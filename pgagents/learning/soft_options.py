@@ -135,8 +135,8 @@ class SACOptions(Options):
         return self.buffer_size or min(most, USUAL_CAPACITY)
 
     def plan(self, num_timesteps: int) -> Steps:
-        until = min(self.learning_starts, num_timesteps + LONGEST_WARM_UP_BATCH)
-        return Steps(self.train_freq, until)
+        warm_up = min(self.learning_starts - num_timesteps, LONGEST_WARM_UP_BATCH)
+        return Steps(self.train_freq, warm_up)
 
     def acts_uniformly(self, num_timesteps: int) -> bool:
         return not self.is_tuned and num_timesteps < self.learning_starts

@@ -53,6 +53,10 @@ class Optimizer:
             self._rule, self._layout = self._create_rule(), self._current_layout()
             self.load_state_dict(state)
 
+    def restart(self) -> None:
+        """Forget the curvature and the momentum."""
+        self._rule = self._create_rule()
+
     def set_progress(self, remaining: float) -> None:
         if callable(self._schedule):
             self.size = checks.number("The learning_rate schedule", self._schedule(remaining), 0)

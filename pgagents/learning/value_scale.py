@@ -36,6 +36,10 @@ class ValueScale(Stateful):
         """False while it waits for its first targets."""
         return self._is_fixed or bool(self._targets.count)
 
+    def restart(self) -> None:
+        """Let the next targets outweigh all earlier ones."""
+        self._targets.count = min(self._targets.count, 1)
+
     def shift(self, constant: float) -> None:
         """Add a constant to all values."""
         self._policy.value_scale[0] += constant

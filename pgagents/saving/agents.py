@@ -12,6 +12,7 @@ from typing import Any, get_args
 from pgagents import checks
 from pgagents.envs import EnvHandle, EnvSource
 from pgagents.envs.recipe import Recipe
+from pgagents.envs.source import Copies
 from pgagents.envs.training_env import TrainingEnv
 from pgagents.errors import CheckpointError
 from pgagents.policies.base import Design
@@ -24,7 +25,7 @@ from pgagents.version import VERSION
 Agent = Any  # a `BaseAgent`, which imports this file
 
 # These belong to a machine, not to the agent; a file must not choose where `learn` writes.
-UNSAVED_OPTIONS = ("device", "n_envs", "tensorboard_log")
+UNSAVED_OPTIONS = ("device", "tensorboard_log", *Copies._fields)
 _BEING_SAVED: ContextVar[tuple[int, ...]] = ContextVar("being_saved", default=())
 
 
@@ -108,9 +109,10 @@ def load(
         options = objects.build_all(arguments) | given
         options["policy_kwargs"] = objects.build_all(policy_kwargs) | given_kwargs
 
-    training_env = TrainingEnv(*spaces, recipe, statistics, options.get("n_envs"))
+    copies = Copies.read(options)
+    training_env = TrainingEnv(*spaces, recipe, statistics, copies)
     if env is not None:
-        training_env.attach(EnvHandle(env, options.get("n_envs")))
+        training_env.attach(EnvHandle(env, copies))
     elif "observations" in statistics:
         warnings.warn(
             "This agent acts on observations that a wrapper has normalised, not on raw ones. The "

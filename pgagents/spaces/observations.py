@@ -53,6 +53,15 @@ class ObservationCodec:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.space,)  # its closures cannot be pickled
 
+    @property
+    def has_one_member(self) -> bool:
+        return all(
+            (leaf.counts == 1).all()
+            if leaf.is_categorical
+            else isinstance(leaf.space, spaces.Box) and (leaf.space.low == leaf.space.high).all()
+            for leaf in self.leaves
+        )
+
     def _lay_out_rows(self) -> list[tuple[bool, bool, slice, slice]]:
         """For each leaf: grid?, categorical?, its place in the row's part, its feature columns."""
         used = {False: 0, True: 0}

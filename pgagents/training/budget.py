@@ -12,7 +12,10 @@ DEFAULT_TIMESTEPS = 1_000_000
 class Budget:
     """Counts the steps and episodes of one call, and knows when they are enough."""
 
-    def __init__(self, episodes: Any, timesteps: Any, threshold: float | None) -> None:
+    def __init__(
+        self, episodes: Any, timesteps: Any, threshold: float | None, is_named: bool = True
+    ) -> None:
+        self.may_mean_steps = not is_named and timesteps is None
         is_open = episodes is None and timesteps is None
         self.max_episodes: float = math.inf
         self.max_steps: float = DEFAULT_TIMESTEPS if is_open else math.inf
@@ -23,7 +26,7 @@ class Budget:
         self.threshold = threshold if is_open else None
         self.is_open = is_open
         self.episodes = self.steps = 0
-        self.is_solved = False
+        self.is_solved = self.has_levelled_off = False
         self._played: list[Episode] = []
 
     def count_episode(self, episode: Episode) -> None:
@@ -38,7 +41,7 @@ class Budget:
 
     @property
     def is_spent(self) -> bool:
-        return self.has_all_episodes or self.steps >= self.max_steps
+        return self.has_all_episodes or self.has_levelled_off or self.steps >= self.max_steps
 
     @property
     def remaining(self) -> float:
@@ -47,10 +50,13 @@ class Budget:
         return max(0.0, 1 - used)
 
     def outcome(self) -> str:
+        unsolved = "" if self.threshold is None else ", not solved"
         if self.is_solved:
             return f"solved (mean of the last {WINDOW} episodes at least {self.threshold:g})"
+        if self.has_levelled_off:
+            return "the return stopped improving" + unsolved
         if not self.is_spent:
             return "stopped"
         if self.is_open:
-            return "step limit reached" + ("" if self.threshold is None else ", not solved")
+            return "step limit reached" + unsolved
         return "done"

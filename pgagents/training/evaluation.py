@@ -5,17 +5,34 @@ from typing import Any, Literal, Protocol, overload
 
 import numpy as np
 
-from pgagents import checks
+from pgagents import checks, sb3_names
 from pgagents.envs import Collector, EnvHandle, EnvSource
 from pgagents.envs.collector import Finished
+from pgagents.training.diagnosis import RECENT_EPISODES, relies_on_chance
+from pgagents.training.experience import Experience
 
 STRETCH = 256  # steps kept in memory at a time
 
 
 class Agent(Protocol):
+    experience: Experience
+
     def playing(
-        self, handle: EnvHandle, deterministic: bool, seed: int | None
+        self, handle: EnvHandle, deterministic: bool, seed: int | None, limit: int | None = None
     ) -> AbstractContextManager[Collector]: ...
+
+
+def play_round(collector: Collector, render: bool = False) -> list[Finished]:
+    """One episode in each env."""
+    handle = collector.handle
+    while not (collector.finished and collector.is_between_episodes):
+        collector.advance_to_episode(1 if render else max(1, STRETCH // handle.num_envs))
+        if render:
+            handle.env.render()
+        collector.discard()
+    episodes = sorted(collector.finished, key=lambda episode: episode.env)
+    collector.finished.clear()
+    return episodes
 
 
 @overload
@@ -49,6 +66,7 @@ def evaluate_policy(
     return_episode_rewards: bool = False,
     seed: int | None = None,
     render: bool = False,
+    **sb3_arguments: Any,
 ) -> tuple[Any, Any]:
     """The mean and standard deviation of the return over some episodes.
 
@@ -62,6 +80,13 @@ def evaluate_policy(
         seed: Seeds the env and any drawn actions, for the same episodes each time.
         render: Call the env's `render` after each step.
     """
+    for name in ("callback", "reward_threshold"):
+        if sb3_arguments.pop(name, None) is not None:
+            raise TypeError(
+                f"evaluate_policy has no {name}, unlike Stable-Baselines3's. Check the returns "
+                "that return_episode_rewards=True gives, or wrap the env to watch its steps."
+            )
+    sb3_names.accept("argument", sb3_arguments, ["return_episode_rewards", "seed", "render"])
     count = checks.whole("n_eval_episodes", n_eval_episodes)
     deterministic = checks.flag("deterministic", deterministic)
     seed = None if seed is None else checks.whole("seed", seed, 0)
@@ -70,16 +95,20 @@ def evaluate_policy(
     try:
         with agent.playing(handle, deterministic, seed) as collector:
             while len(episodes) < count:
-                collector.advance_to_episode(1 if render else max(1, STRETCH // handle.num_envs))
-                if render:
-                    handle.env.render()
-                collector.discard()
-                if collector.is_between_episodes:
-                    episodes += sorted(collector.finished, key=lambda episode: episode.env)
-                    collector.finished.clear()
+                episodes += play_round(collector, render)
+        rewards = [episode.reward for episode in episodes[:count]]
+        if deterministic:
+            _compare_with_training(agent.experience, handle, rewards)
     finally:
         handle.close()
-    rewards = [episode.reward for episode in episodes[:count]]
     if return_episode_rewards:
         return rewards, [episode.length for episode in episodes[:count]]
     return float(np.mean(rewards)), float(np.std(rewards))
+
+
+def _compare_with_training(experience: Experience, handle: EnvHandle, rewards: list[float]) -> None:
+    """Not during training, when it is common for the most likely action to lag for a while."""
+    drawn = [episode.reward for episode in experience.history[-RECENT_EPISODES:]]
+    is_trained = len(drawn) == RECENT_EPISODES and not experience.call
+    if is_trained and relies_on_chance(rewards, drawn) and experience.is_like(handle):
+        experience.diagnosis.warn("sampling", np.mean(rewards), np.mean(drawn))

@@ -9,11 +9,14 @@ import numpy as np
 
 from pgagents.envs import Collector, EnvHandle
 from pgagents.envs.collector import Player
+from pgagents.envs.settings import fingerprint
 from pgagents.envs.single import SingleCollector
 from pgagents.envs.training_env import TrainingEnv
 from pgagents.envs.vector import VectorCollector
 from pgagents.episode import Episode
 from pgagents.stateful import KEEPS_EXPERIENCE
+from pgagents.training import probation
+from pgagents.training.diagnosis import Diagnosis
 from pgagents.training.history_table import HistoryTable
 
 
@@ -32,6 +35,11 @@ class Experience:
         self._table, self._seconds, self._started, self._timesteps = HistoryTable(), 0.0, 0.0, 0
         self._paused: dict[str, Any] | None = None
         self._uncounted = 0
+        self.diagnosis = Diagnosis()
+        self.stop_reason: str | None = None
+        self._trained_in = env.fingerprint
+        self._probation: tuple[int, bool] | None = None
+        """The first episode in an env that may have changed, and whether it looks different."""
 
     @property
     def num_timesteps(self) -> int:
@@ -59,9 +67,46 @@ class Experience:
             self._timesteps, self._paused = self.num_timesteps, self.collector.state_dict()
         if self._paused is not None:
             self._paused["env_random_states"] = []
-        self.env, self.collector = env, None
+        self.env, self.collector, self.diagnosis = env, None, Diagnosis()
+        self._start_probation()
         if not earlier.shares_state_with(handle):
             earlier.close()
+
+    def drop_batch(self) -> None:
+        """Forget the steps that have not been learned from yet."""
+        if self.collector is not None:
+            self.collector.discard()
+        elif self._paused is not None:
+            self._paused["batch"] = None
+
+    def _start_probation(self) -> None:
+        """A probation that is under way goes on, as its earlier episodes are of the trained env."""
+        is_other = self._trained_in not in (None, self.env.fingerprint)
+        waiting = len(self._paused["finished"]) if self._paused else 0
+        start, was_other = self._probation or (0, False)
+        if not was_other:
+            start = len(self.history) + waiting
+        self._probation, self._trained_in = (start, is_other or was_other), self.env.fingerprint
+
+    def env_change(self, since: int) -> int | None:
+        """After an episode. If the env has changed, the step count that the agent is as good as."""
+        if self._probation is None:
+            return None
+        start, looks_different = self._probation
+        has_changed = probation.shows_a_change(self.history, start, looks_different)
+        if has_changed or len(self.history) >= start + probation.LONGEST:
+            self._probation = None
+        return probation.when_as_good(self.history, start, since) if has_changed else None
+
+    def is_like(self, handle: EnvHandle) -> bool:
+        """Whether this env looks like the one that the latest episodes were played in."""
+        is_settled = not (self._probation and self._probation[1])
+        return is_settled and self._trained_in == fingerprint(handle)
+
+    def new_seed(self, use: str) -> int:
+        """It follows the step count, so that a resumed run does not replay its first episodes."""
+        key = ({"env": 4, "checks": 5}[use], self.num_timesteps)
+        return int(np.random.SeedSequence(self._root_seed, spawn_key=key).generate_state(1)[0] >> 2)
 
     @property
     def seconds(self) -> float:
@@ -79,10 +124,7 @@ class Experience:
 
     def collector_for(self, player: Player) -> Collector:
         if self.collector is None:
-            # A resumed run gets a new seed, so that it does not replay its first episodes.
-            sequence = np.random.SeedSequence(self._root_seed, spawn_key=(4, self._timesteps))
-            seed = int(sequence.generate_state(1)[0] >> 2)
-            collector = create_collector(self.env.handle(), player, seed)
+            collector = create_collector(self.env.handle(), player, self.new_seed("env"))
             collector.num_timesteps, collector.num_episodes = self._timesteps, len(self.history)
             if self._paused is not None:
                 collector.load_state_dict(self._paused)
@@ -102,6 +144,8 @@ class Experience:
             "root_seed": self._root_seed,
             "uncounted": self._uncounted,
             "collection": collection,
+            "trained_in": self._trained_in,
+            "probation": self._probation and list(self._probation),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -109,6 +153,10 @@ class Experience:
         self.run_id, self._seconds = state["run_id"], state["seconds"]
         self._timesteps, self._paused = state["timesteps"], state["collection"]
         self._uncounted = state.get("uncounted", 0)
+        self._trained_in = state.get("trained_in")
+        self._probation = state.get("probation") and tuple(state["probation"])
+        if self.env.fingerprint is not None:  # an env was given
+            self._start_probation()
         if state["seed"] == self._seed:
             self._root_seed = state["root_seed"]
         elif self._paused is not None:

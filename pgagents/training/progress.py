@@ -42,7 +42,7 @@ class Reporter:
 
             total = budget.max_episodes if self._counts_episodes else budget.max_steps
             self._bar = tqdm(
-                total=None if budget.threshold is not None else total,
+                total=None if budget.is_open else total,
                 unit=" episodes" if self._counts_episodes else " steps",
                 mininterval=0,
                 miniters=1,
@@ -98,10 +98,10 @@ class Reporter:
         done = self._budget.episodes if self._counts_episodes else self._budget.steps
         self._bar.update(min(done, self._bar.total or done) - self._bar.n)
 
-    def close(self) -> None:
+    def close(self, reason: str) -> None:
         if self._bar is not None:
             self._draw_bar()
-            self._bar.set_description_str(self._budget.outcome(), refresh=False)
+            self._bar.set_description_str(reason, refresh=False)
             self._bar.close()
 
 

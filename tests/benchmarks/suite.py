@@ -48,6 +48,7 @@ SUITE = {
         WideTask("Humanoid-v5", 500_000, None, episodes=20, is_held_out=True),
     )
 }
+WITH_RULES = ("Inventory", "Cranes", "Seats", "Queues")
 LOCOMOTION = ("HalfCheetah-v5", "Hopper-v5", "Ant-v5", "BipedalWalker-v3", "Walker2d-v5")
 
 # For each agent and task: the steps, and the target. None stands for the task's rule, if any.

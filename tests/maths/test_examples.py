@@ -7,7 +7,14 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from examples import average_reward, compare_variants, course_exercise, quickstart, short_corridor
+from examples import (
+    average_reward,
+    compare_variants,
+    course_exercise,
+    from_a_rule_to_onnx,
+    quickstart,
+    short_corridor,
+)
 from pgagents import Reinforce
 
 PNG = b"\x89PNG"
@@ -54,6 +61,19 @@ def test_the_machine_is_repaired_once_it_is_worn(capsys):
     assert max(chances[:2]) < 0.1
     assert chances[2] > 0.8
     assert learned[0] == pytest.approx(best[0], abs=0.1)
+
+
+def test_from_a_rule_to_onnx(capsys):
+    runtime = pytest.importorskip("onnxruntime")
+    from_a_rule_to_onnx.main(["--steps", "20000"])
+    costs = map(float, re.findall(r"([\d.]+) a day", capsys.readouterr().out))
+    rule, imitated, trained, doubled, fine_tuned = costs
+    assert imitated == pytest.approx(rule, rel=0.05)
+    assert trained < 0.95 * rule
+    assert fine_tuned < 0.5 * doubled
+    observation = {"observation": np.array([[35, 100, 100]], np.float32)}
+    (order,) = runtime.InferenceSession("warehouse.onnx").run(["action"], observation)
+    assert 70 < order.item() < 130
 
 
 def test_the_short_corridor_runs(tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""Several envs that live in this process."""
+"""Several envs that can be stepped one by one."""
 
 from typing import Any
 
@@ -62,3 +62,22 @@ class MemberStepper(Stepper):
     def last_info(self, env: int) -> dict[str, Any]:
         info: dict[str, Any] = self._members[env].last[2]
         return info
+
+
+class WorkerStepper(MemberStepper):
+    """Sends each env its request first, so that the workers are busy at the same time."""
+
+    def reset(self, seed: int | None) -> None:
+        for index, env in enumerate(self.env.envs):
+            env.send("call", "reset", **{} if seed is None else {"seed": seed + index})
+        super().reset(seed)
+
+    def step(self, samples: Array, active: Array) -> Outcome:
+        for index in np.flatnonzero(active).tolist():
+            self.env.envs[index].send("call", "step", self.player.actions.decode(samples[index]))
+        return super().step(samples, active)
+
+    def restart(self, ended: Array, capped: Array) -> Array:
+        for index in np.flatnonzero(ended).tolist():
+            self.env.envs[index].send("call", "reset")
+        return super().restart(ended, capped)

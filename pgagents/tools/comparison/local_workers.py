@@ -1,11 +1,5 @@
-"""Trials in processes on this machine.
+"""Trials in processes on this machine."""
 
-loky's workers, unlike those of `multiprocessing`, do not run the user's script again. Each has an
-executor of its own, since a worker that dies takes all of its executor's tasks with it.
-"""
-
-import os
-import signal
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any
@@ -13,6 +7,7 @@ from typing import Any
 import loky
 from loky.process_executor import TerminatedWorkerError
 
+from pgagents.processes import start_worker
 from pgagents.tools.comparison.trial import Outcome, run_trial
 
 
@@ -25,7 +20,7 @@ def run_locally(
     try:
         while waiting or running:
             while waiting and len(running) < (workers or loky.cpu_count()):
-                (index, trial), worker = waiting.pop(), idle.pop() if idle else _start()
+                (index, trial), worker = waiting.pop(), idle.pop() if idle else start_worker()
                 running[worker.submit(run_trial, trial)] = index, worker
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 index, worker = running.pop(future)
@@ -38,11 +33,3 @@ def run_locally(
     finally:
         for worker in idle + [worker for _, worker in running.values()]:
             worker.shutdown(kill_workers=True)
-
-
-def _start() -> Any:
-    ignore_ctrl_c = signal.SIGINT, signal.SIG_IGN  # it is the parent's to handle
-    threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-    return loky.ProcessPoolExecutor(
-        1, initializer=signal.signal, initargs=ignore_ctrl_c, env=threads
-    )

@@ -71,7 +71,9 @@ def _train_and_score(trial: Trial) -> Outcome:
         agent = trial.agent(trial.policy, trial.env, seed=trial.seed, **trial.options)
         try:
             agent.learn(
-                trial.total_episodes, total_timesteps=trial.total_timesteps, progress_bar=False
+                total_episodes=trial.total_episodes,
+                total_timesteps=trial.total_timesteps,
+                progress_bar=False,
             )
             model = io.BytesIO()
             agent.save(model)

@@ -9,11 +9,13 @@ from . import (
     cold_start,
     env_share,
     few_steps,
+    head_starts,
     interfaces,
     long_run,
     race,
     scores,
     stays_solved,
+    stopping,
     wide,
 )
 
@@ -23,6 +25,8 @@ SECTIONS = {
     "few-steps": few_steps,
     "ablation": ablation,
     "stays-solved": stays_solved,
+    "stopping": stopping,
+    "head-starts": head_starts,
     "scores": scores,
     "long-run": long_run,
     "env-share": env_share,

@@ -36,6 +36,7 @@ DOUBLE_PENDULUM = Task(name="InvertedDoublePendulum-v5", threshold=9100, budget=
 DELAY = 0.005
 SLOW = {"Pendulum-slow": "Pendulum-v1", "LunarLanderContinuous-slow": "LunarLanderContinuous-v3"}
 SLOW_BUDGETS = {"sac": 80_000, "actor-critic": 200_000, "sbx-sac": 40_000}
+SLOW_CPU_LIMIT = 420  # seconds
 RATE_TASK, RATE_STEPS = "HalfCheetah-v5", 3000
 
 
@@ -82,7 +83,7 @@ def solve(entry: Entry) -> dict:
     train, judge = contenders.load(entry.contender), Judge(task)
     if entry.task in SLOW:
         task = replace(task, factory=lambda: Slow(gym.make(SLOW[entry.task])))
-        referee = Referee(judge, SLOW_BUDGETS[entry.contender])
+        referee = Referee(judge, SLOW_BUDGETS[entry.contender], SLOW_CPU_LIMIT)
     else:
         referee = Referee(judge, 2 * STEPS_TO_SOLVE[entry.task])
     train(task, entry.seed, referee)

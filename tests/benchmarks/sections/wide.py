@@ -10,7 +10,7 @@ from ..clock import Clock
 from ..isolation import in_own_process
 from ..referee import FIRST_EPISODE_SEED, play
 from ..selection import Entry, Selection
-from ..suite import PLANS, SUITE, WideTask
+from ..suite import PLANS, SUITE, WITH_RULES, WideTask
 
 SHORT_SHARE = 4  # the short form plays one in so many of the episodes
 
@@ -42,9 +42,14 @@ def train_and_score(
     agent.learn(total_timesteps=steps, progress_bar=False)
     figures = {"steps": steps, "cpu": clock.cpu}
     figures["score"] = score(task, episodes, partial(act, agent, task.deterministic))
-    if rule := getattr(task.make(), "rule", None):
-        figures["rule"] = score(task, episodes, lambda obs, **_: (rule(obs), None))
+    if task.name in WITH_RULES:
+        figures["rule"] = rule_score(task, episodes)
     return figures
+
+
+def rule_score(task: WideTask, episodes: int | None = None) -> float:
+    rule = task.make().rule
+    return score(task, episodes or task.episodes, lambda obs, **_: (rule(obs), None))
 
 
 def act(agent, is_deterministic: bool, observations: np.ndarray, **_) -> tuple:
