@@ -8,7 +8,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
 from pgagents import BaseAgent, evaluate_policy
-from pgagents.policies.cnn import PictureEncoder
+from pgagents.networks.pictures import PictureEncoder
 from tests.agents import ALGORITHMS, actor_weights, record_batches
 from tests.toy_envs import AnySpaces, Guess
 

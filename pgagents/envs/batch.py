@@ -24,7 +24,7 @@ class Observed(NamedTuple):
 
     def inputs(self, codec: ObservationCodec) -> Array:
         """What the actor and the critic read: the features, then any recurrent state."""
-        features = codec.features(self.rows)
+        features = codec.inputs(self.rows)
         return np.concatenate((features, self.states), -1) if self.states.size else features
 
     @staticmethod

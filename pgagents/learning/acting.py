@@ -19,7 +19,7 @@ class Sampler:
 
     def __init__(self, policy: BasePolicy, network: Network, rng: np.random.Generator) -> None:
         self._policy, self._network, self._rng = policy, network, rng
-        self._features = policy.observation_codec.features
+        self._features = policy.observation_codec.inputs
         self._distribution = policy.action_codec.distribution
         self._state_size = policy.state_size
         self._noise: list[Array] = []

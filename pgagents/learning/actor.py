@@ -141,7 +141,9 @@ class Actor(Stateful):
 
     def probe(self, seen: Observed, outputs: Any, whole_tape: Callable[[], Tape]) -> Probe:
         """The curvature and the KL divergence at these outputs, on an even sample of the steps."""
-        stride = 1 if self._policy.state_size else -(-len(outputs) // defaults.PROBE_SIZE)
+        stride = (
+            1 if self._policy.state_size else -(-len(outputs) // defaults.probe_size(self.network))
+        )
         if stride > 1:
             seen, outputs = seen.select(slice(None, None, stride)), outputs[::stride]
         distribution, codec = self.distribution, self._policy.observation_codec

@@ -194,10 +194,15 @@ def least_squares_step(
         return tape.backward(_placed(noise, tape.outputs, chosen), True)
 
     def divergence() -> float:
-        return float(((network.run(inputs) - tape.outputs)[chosen] ** 2).mean() / 2)
+        few = slice(defaults.probe_size(network) // 2)
+        is_chosen = _placed(1.0, tape.outputs, chosen)[few]
+        squares = is_chosen * (network.run(inputs[few]) - tape.outputs[few]) ** 2
+        return float(squares.sum() / is_chosen.sum() / 2)
 
     gradient = tape.backward(_placed(gaps / divisor, tape.outputs, chosen), False).gradient
-    optimizer.ascend(gradient, Probe(len(targets), fisher, None if network.is_fast else divergence))
+    optimizer.ascend(
+        gradient, Probe(len(targets), fisher, None if network.is_in_numpy else divergence)
+    )
     return gaps
 
 

@@ -35,7 +35,10 @@ ACTOR_NATURAL = NaturalSettings(damping=0.2, longest_step=1.0)
 MOMENTUM = 0.6
 FIRST_KL, KL_HALF_LIFE, LAST_KL = 0.035, 70_000, 0.005
 FEWEST_TO_CENTER = 32  # advantages; the mean of fewer would be mostly their own signal
-PROBE_SIZE = 512  # steps that are enough to measure curvature and KL divergence
+PROBE_SIZE, COSTLY_PROBE_SIZE = (
+    512,
+    128,
+)  # steps, to measure curvature and KL divergence on
 PPO_KL_SHARE = 0.25  # two aligned steps of a quarter of the KL go as far as one whole step
 PPO_BATCH_SIZE = 512
 # Whole returns are noisier, so `Reinforce` takes shorter steps, on larger batches, for longer.
@@ -106,7 +109,11 @@ def critic_steps(critic: Network, batch_size: int) -> int:
 
 
 def is_costly(network: Network) -> bool:
-    return not network.is_fast and network.weights.size >= COSTLY_NETWORK
+    return not network.is_in_numpy and network.weights.size >= COSTLY_NETWORK
+
+
+def probe_size(network: Network) -> int:
+    return COSTLY_PROBE_SIZE if is_costly(network) else PROBE_SIZE
 
 
 def ent_coef(policy: BasePolicy) -> float:

@@ -18,13 +18,15 @@ from pgagents.learning.normalization import Normalization
 from pgagents.learning.options import Options
 from pgagents.learning.prediction import Predictor
 from pgagents.logger import Logger
+from pgagents.networks import convolutions
 from pgagents.policies.base import Design
 from pgagents.policies.edits import LayerEdits
 from pgagents.policies.registry import PolicySource, create_policy
 from pgagents.stateful import Stateful
 from pgagents.threads import one_thread
 
-LARGE_NETWORK = 200_000  # weights; below this, more threads or a GPU only slow it down
+# Below both, more threads or a GPU only slow a network down.
+LARGE_NETWORK, LARGE_CONVOLUTIONS = 200_000, 1_000_000  # weights; products for each observation
 
 
 class Learner(Stateful):
@@ -66,6 +68,8 @@ class Learner(Stateful):
             built.assemble(options.normalize_observations, n_values)
             options.fit_to(built)
             self.is_small = sum(p.numel() for p in built.actor.parameters()) < LARGE_NETWORK
+            width = built.n_features + built.state_size
+            self.is_small &= convolutions.products(built.actor, width) < LARGE_CONVOLUTIONS
             self.policy = built.to(self._device(built.actor))
         self.edits = LayerEdits(built, own=policy)
         self.actor = actor = Actor(built, options, self.rng, self.logger)
@@ -112,7 +116,11 @@ class Learner(Stateful):
         self.num_timesteps, self.remaining = self.num_timesteps + batch.n_steps, remaining
         stage = self._stage()
         # An overflow ends in a DivergenceError instead of a warning.
-        with np.errstate(all="ignore"), self.normalization.following(batch.seen) as is_on_policy:
+        with (
+            np.errstate(all="ignore"),
+            self.normalization.following(batch.seen) as is_on_policy,
+            self.rounding(),
+        ):
             if is_on_policy or self.options.IS_SOFT:
                 self.actor.prepare(batch, stage, remaining, self.n_updates)
                 for optimizer in self.critic.optimizers if self.critic else ():
@@ -122,6 +130,10 @@ class Learner(Stateful):
             addition.after_update()
         self.n_updates += 1
         self.logger.record("train/n_updates", self.n_updates)
+
+    def rounding(self) -> convolutions.Rounding:
+        """Surrounds training. Only the tuned defaults give up any precision for speed."""
+        return convolutions.Rounding(self.options.design == "tuned")
 
     @property
     def age(self) -> int:

@@ -38,7 +38,10 @@ class Normalization:
 
     def _checksums(self) -> dict[str, list[float]]:
         return {
-            name: [float(weight.detach().sum(dtype=torch.float64)) for weight in part.parameters()]
+            name: [
+                float(weight.detach().cpu().sum(dtype=torch.float64))
+                for weight in part.parameters()
+            ]
             for name, part in self._networks().items()
         }
 
@@ -80,7 +83,7 @@ class Normalization:
     def _update_when_due(self, rows: Any, due: int, untrained: list[str]) -> None:
         self._waiting.append(rows)
         if sum(map(len, self._waiting)) >= due:
-            self._update(np.concatenate(self._waiting), untrained)
+            self._update(np.concatenate(self._waiting) if self._waiting[1:] else rows, untrained)
             self._waiting = []
 
     @property

@@ -1,13 +1,31 @@
 """The torch layers that the policies add to torch's own."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from pgagents.arrays import Array
+
+
+class HoldsStatistics(nn.Module):
+    """Its buffer named `statistics` stays in float64 on the CPU, wherever the module is moved.
+
+    Only NumPy computes with it, and Apple's MPS has no float64.
+    """
+
+    statistics: ClassVar[str]
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        if (kept := self._buffers.get(self.statistics)) is not None:
+            self._buffers[self.statistics] = None
+        try:
+            return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        finally:
+            if kept is not None:
+                self._buffers[self.statistics] = kept
 
 
 class Rescale(nn.Module):
@@ -165,3 +183,14 @@ class _SoftmaxSpy(TorchFunctionMode):
         if func in (nn.functional.softmax, torch.softmax, Tensor.softmax) and args:
             self.calls.append((args[0], result))
         return result
+
+
+def orthogonal(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Module:
+    """The layer, with orthogonal weights of this gain and no offset."""
+    if layer.weight.numel() < 2**20:
+        nn.init.orthogonal_(layer.weight, gain)
+    else:  # nearly orthogonal at this size, without the cubic cost
+        nn.init.normal_(layer.weight, std=gain / layer.weight[0].numel() ** 0.5)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer

@@ -13,7 +13,7 @@ from pgagents.networks.weights import Weights
 
 
 class Network:
-    """The child `name` of `owner`, as functions of float32 arrays.
+    """The child `name` of `owner`, as functions of arrays of float32 or bytes.
 
     `run` takes one sample or a batch. `record` takes a batch and returns a `Tape`.
     Changes to tensors in place show at once; all others show after `refresh`.
@@ -48,12 +48,14 @@ class Network:
         self._training_fingerprint = self._take_training_fingerprint()
 
         arguments = self._part() if self._part else module, self.weights, self._input_gradients
-        self.in_torch = TorchBackend(*arguments)
+        has_hooks = self._watch.changes_outputs() or self._watch.changes_gradients()
+        self.in_torch = TorchBackend(*arguments, has_hooks)
         backend: NumpyBackend | TorchBackend = self.in_torch
-        if not (self._watch.changes_outputs() or self._watch.changes_gradients()):
+        if not has_hooks:
             with suppress(UnknownLayerError):
                 backend = NumpyBackend(*arguments)
         self.is_fast = backend is not self.in_torch
+        self.is_in_numpy = isinstance(backend, NumpyBackend) and not backend.convolves_in_torch
         self.run, self.record = backend.run, backend.record
 
     def _take_fingerprint(self) -> tuple[list[int], list[int], bool]:

@@ -8,8 +8,9 @@ import numpy as np
 from torch import nn
 
 from pgagents.arrays import Array
-from pgagents.networks import layers
+from pgagents.networks import convolutions, layers
 from pgagents.networks import numpy_ops as ops
+from pgagents.networks.pictures import Encoder
 from pgagents.networks.tape import Backprop, LinearTap, Tape
 from pgagents.networks.weights import Weights, is_viewable
 
@@ -51,8 +52,32 @@ class NumpyBackend:
         self._seen: set[int] = set()
         self._is_flat = True
         self._width: int | None = None
-        self._chain = ops.Chain(self._derive(module))
+        self.convolves_in_torch = False
+        self._chain = ops.Chain(self._derive_whole(module))
         self.run = self._run_as_batch if self._chain.needs_batch else self._chain.run
+
+    def _derive_whole(self, module: Any) -> list[ops.Op]:
+        """The first op also takes bytes."""
+        first, *rest = stack = _layers_in_order(module) or [nn.Identity()]
+        if type(first) is not layers.Rescale:
+            to_float = ops.Op(lambda x: x.astype(np.float32, copy=False))
+            return [to_float] * (not self._propagating) + self._derive(module)
+        head: list[ops.Op] = []
+        if rest and type(rest[0]) is Encoder and not self._propagating:
+            head, stack = self._encoder(first, rest[0]), rest[1:]
+        return head + [op for layer in stack for op in self._derive_layer(layer)]
+
+    def _encoder(self, rescale: layers.Rescale, encoder: Encoder) -> list[ops.Op]:
+        found = convolutions.as_built(encoder)
+        if found is None or not all(map(is_viewable, [*encoder.parameters(), *rescale.buffers()])):
+            raise UnknownLayerError
+        picture, stack = found
+        if len(stack) == 1:
+            return convolutions.single(rescale, picture, self._linear(stack[0]))
+        if not all(id(weight) in self._weights.places for weight in encoder.parameters()):
+            raise UnknownLayerError
+        self._propagating = self.convolves_in_torch = True
+        return [convolutions.Convolutions(rescale, picture, stack, self._weights)]
 
     def _derive(self, module: Any) -> list[ops.Op]:
         return [op for layer in _layers_in_order(module) for op in self._derive_layer(layer)]
@@ -88,7 +113,7 @@ class NumpyBackend:
             self._is_flat = len(module.shape) == 1
         return [_SIMPLE_OPS[kind](module)]
 
-    def _linear(self, module: nn.Linear) -> ops.Linear:
+    def _linear(self, module: nn.Linear | nn.Conv2d) -> ops.Linear:
         own = {id(parameter) for parameter in module.parameters()}
         if own & self._seen or not self._is_flat or not all(map(is_viewable, module.parameters())):
             raise UnknownLayerError
@@ -108,8 +133,12 @@ class NumpyBackend:
             visits: ops.Visits = []
             input_gradient = chain_backward(output_gradient, visits)
             gradient = np.zeros(self._weights.size, np.float32)
-            taps = []
-            for op, seen, by_outputs in visits:
+            taps: list[LinearTap] = []
+            for visit in visits:
+                if type(visit) is not tuple:
+                    taps += visit(gradient, tapped)
+                    continue
+                op, seen, by_outputs = visit
                 parameters = op.module._parameters
                 weight, bias = (places.get(id(parameters[name])) for name in ("weight", "bias"))
                 if weight is not None:

@@ -15,7 +15,8 @@ from pgagents.arrays import Array
 from pgagents.networks import layers
 from pgagents.networks.weights import view
 
-Visits = list[tuple["Linear", Array, Array]]  # each linear op, its inputs and output gradients
+Visits = list[Any]
+"""Each `Linear`, its inputs and its output gradients; or a function that does that op's part."""
 Backward = Callable[[Any, Visits], Any]
 
 
@@ -62,10 +63,10 @@ class Chain(Op):
 
 
 class Linear(Op):
-    def __init__(self, module: nn.Linear, propagates: bool) -> None:
+    def __init__(self, module: nn.Linear | nn.Conv2d, propagates: bool) -> None:
         self.module = module
         self.propagates = propagates
-        self.weight = view(module.weight)
+        self.weight = view(module.weight).reshape(len(module.weight), -1)
         transposed = self.weight.T
         bias = None if module.bias is None else view(module.bias)
 

@@ -1,6 +1,7 @@
 """Runs and differentiates any module, with torch and autograd."""
 
-from math import ceil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,35 @@ import torch
 from torch import Tensor, nn
 
 from pgagents.arrays import Array
+from pgagents.networks import uploads
+from pgagents.networks.convolutions import patch_tap
 from pgagents.networks.tape import Backprop, LinearTap, Tape
 from pgagents.networks.weights import Weights, to_array
 
-MAX_PATCHES = 4096  # of a convolution's inputs, for its curvature
+PLAIN_LAYERS = (nn.Sequential, nn.ModuleList, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.Tanh)
+
+
+def _leaves_its_input(layer: nn.Module) -> bool:
+    is_known = type(layer) in PLAIN_LAYERS or type(layer).__module__.startswith("pgagents.networks")
+    return is_known and not getattr(layer, "inplace", False)
+
+
+@contextmanager
+def _differentiable(layer: nn.RNNBase) -> Iterator[None]:
+    """cuDNN has no backward pass in eval mode. Without dropout, training mode computes the same."""
+    dropout, layer.dropout, layer.training = layer.dropout, 0.0, True
+    try:
+        yield
+    finally:
+        layer.dropout, layer.training = dropout, False
 
 
 class TorchBackend:
     """The general path."""
 
-    def __init__(self, module: nn.Module, weights: Weights, input_gradients: bool) -> None:
+    def __init__(
+        self, module: nn.Module, weights: Weights, input_gradients: bool, has_hooks: bool
+    ) -> None:
         self._module = module
         self._weights = weights
         self._input_gradients = input_gradients
@@ -25,6 +45,8 @@ class TorchBackend:
         self._like = next((t for t in tensors if t.is_floating_point()), torch.empty(0))
         self._layers = list(module.modules())
         self._linear_maps = [layer for layer in self._layers if self._is_linear_map(layer)]
+        self._recurrent_layers = [x for x in self._layers if isinstance(x, nn.RNNBase)]
+        self._may_overwrite = has_hooks or not all(map(_leaves_its_input, self._layers))
 
     def _is_linear_map(self, layer: Any) -> bool:
         is_plain_convolution = (
@@ -39,10 +61,15 @@ class TorchBackend:
         # Dropout or batch statistics would make the policy that learns differ from the one acting.
         if any(layer.training for layer in self._layers):
             self._module.eval()
-        outputs: Tensor = self._module(inputs.clone())  # its first layer may work in place
+        with ExitStack() as stack:
+            for layer in self._recurrent_layers if torch.is_grad_enabled() else ():
+                stack.enter_context(_differentiable(layer))
+            outputs: Tensor = self._module(inputs.clone() if self._may_overwrite else inputs)
         return outputs
 
     def tensor(self, values: Array) -> Tensor:
+        if values.dtype == np.uint8 and not self._like.is_cpu:
+            return uploads.of(values, self._like.device).to(self._like)
         return torch.from_numpy(values).to(self._like)
 
     def run(self, inputs: Array) -> Array:
@@ -58,7 +85,7 @@ class TorchBackend:
         def remember(layer: nn.Module, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
             if arguments and result.requires_grad:
                 calls.append((layer, arguments[0], result))
-            return result.clone()  # the next layer may work in place
+            return result.clone() if self._may_overwrite else result
 
         source = self.tensor(inputs).requires_grad_(self._input_gradients)
         hooks = [layer.register_forward_hook(remember) for layer in self._linear_maps]
@@ -95,17 +122,11 @@ class TorchBackend:
         return Tape(to_array(outputs), backward)
 
     def _tap(self, layer: Any, inputs: Tensor, by_outputs: Tensor) -> LinearTap:
-        share = 1.0
-        if isinstance(layer, nn.Conv2d):  # a linear map of each patch
-            stride = ceil(by_outputs[:, 0].numel() / MAX_PATCHES)
-            share = len(inputs[::stride]) / len(inputs)
-            geometry: Any = (layer.kernel_size, layer.dilation, layer.padding, layer.stride)
-            inputs = nn.functional.unfold(inputs[::stride], *geometry).transpose(1, 2)
-            by_outputs = by_outputs[::stride].movedim(1, -1)
+        if isinstance(layer, nn.Conv2d):
+            return patch_tap(layer, lambda rows: inputs[rows], by_outputs, self._weights)
         return LinearTap(
             self._weights.places[id(layer.weight)],
             self._weights.places.get(id(layer.bias)),
             self._weights.nearby(inputs.reshape(-1, inputs.shape[-1])),
             self._weights.nearby(by_outputs.reshape(-1, by_outputs.shape[-1])),
-            share,
         )

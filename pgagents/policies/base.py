@@ -13,7 +13,16 @@ from torch import Tensor, nn
 
 from pgagents import checks
 from pgagents.arrays import Array
-from pgagents.networks.layers import AppendLogStd, Clamp, KeepState, Rescale, RmsNorm, Squash
+from pgagents.networks.layers import (
+    AppendLogStd,
+    Clamp,
+    HoldsStatistics,
+    KeepState,
+    Rescale,
+    RmsNorm,
+    Squash,
+    orthogonal,
+)
 from pgagents.policies.scaler import ObservationScaler
 from pgagents.spaces import ActionCodec, ObservationCodec
 from pgagents.spaces.actions import SQUASH_REACH
@@ -36,7 +45,7 @@ NORMALIZES_FIRST_LAYER = True
 ACTOR_FIRST_GAIN, CRITIC_FIRST_GAIN, FIRST_BIAS = 0.5, 0.5, 1.0
 
 
-class BasePolicy(nn.Module):
+class BasePolicy(HoldsStatistics):
     """An actor, the critic if the agent has one, and the observation statistics.
 
     A subclass defines `build_actor`, and may redefine `build_critic`. The agent passes
@@ -53,6 +62,7 @@ class BasePolicy(nn.Module):
         ortho_init: False leaves the perceptrons' weights as torch draws them.
     """
 
+    statistics = "value_scale"
     normalizes_by_default: ClassVar[bool] = True
     default_net_arch: ClassVar[tuple[int, ...]] = (64, 64)
     may_squash: ClassVar[bool] = False
@@ -318,14 +328,3 @@ def require_modest(n_weights: int) -> None:
         raise ValueError(
             f"The network would have {n_weights:,} weights; the limit is {MAX_WEIGHTS:,}."
         )
-
-
-def orthogonal(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Module:
-    """The layer, with orthogonal weights of this gain and no offset."""
-    if layer.weight.numel() < 2**20:
-        nn.init.orthogonal_(layer.weight, gain)
-    else:  # nearly orthogonal at this size, without the cubic cost
-        nn.init.normal_(layer.weight, std=gain / layer.weight[0].numel() ** 0.5)
-    if layer.bias is not None:
-        nn.init.zeros_(layer.bias)
-    return layer

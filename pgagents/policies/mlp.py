@@ -6,8 +6,8 @@ from gymnasium import spaces
 from torch import nn
 
 from pgagents import checks
-from pgagents.networks.layers import KeepState, LstmStep
-from pgagents.policies.base import ACTOR_FIRST_GAIN, BasePolicy, orthogonal, require_modest
+from pgagents.networks.layers import KeepState, LstmStep, orthogonal
+from pgagents.policies.base import ACTOR_FIRST_GAIN, BasePolicy, require_modest
 
 
 class MlpPolicy(BasePolicy):

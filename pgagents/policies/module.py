@@ -10,8 +10,9 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from pgagents.networks.layers import Logits, Reshape
+from pgagents.networks.pictures import find_pictures
 from pgagents.policies.base import BasePolicy
-from pgagents.policies.cnn import convolutional, find_pictures
+from pgagents.policies.cnn import convolutional
 from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import assemble
 

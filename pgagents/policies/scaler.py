@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pgagents.arrays import Array
 from pgagents.moments import MOST_NUMBERS, Moments
-from pgagents.networks.layers import KeepState, LstmStep, Rescale
+from pgagents.networks.layers import HoldsStatistics, KeepState, LstmStep, Rescale
 from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import Leaf
 
@@ -18,13 +18,14 @@ OUTLIER = 50.0  # spreads from the mean; a value counts as no farther than this
 ROUND_OFF = 4e-7  # a few of float32's last digits
 
 
-class ObservationScaler(nn.Module):
+class ObservationScaler(HoldsStatistics):
     """Keeps `rescale` at the mean and spread of the recent `Box` features.
 
     The numbers of a picture share one mean and spread. With `adapts` off, a picture is divided
     by its upper bound and all else is left alone.
     """
 
+    statistics = "moments"
     moments: Tensor
 
     def __init__(self, codec: ObservationCodec, pictures: list[Leaf], adapts: bool) -> None:
@@ -54,7 +55,7 @@ class ObservationScaler(nn.Module):
 
     def measure(self, features: Array) -> None:
         """Take in a batch of features. Nothing is scaled differently until `apply`."""
-        counts, mean, variance = self.moments.cpu().numpy()
+        counts, mean, variance = self.moments.numpy()
         moments = Moments(counts[0], mean, variance)
         moments.update(features if self._pictures else self._tamed(features, moments), MEMORY)
         rows = np.array([counts + len(features), moments.mean, moments.variance])
@@ -81,7 +82,7 @@ class ObservationScaler(nn.Module):
 
     def _standard(self) -> tuple[Array, Array, Array]:
         """Each feature's mean and spread, and whether it is idle."""
-        _, mean, variance = self.moments.cpu().numpy().copy()
+        _, mean, variance = self.moments.numpy().copy()
         for columns in self._pictures:
             variance[columns] = variance[columns].mean() + mean[columns].var()
             mean[columns] = mean[columns].mean()
@@ -92,17 +93,18 @@ class ObservationScaler(nn.Module):
         """Scale by the latest statistics, and change the `readers` so that their outputs stay."""
         mean, spread, is_idle = self._standard()
         rescale = self.rescale
-        old_shift, old_scale = rescale.shift.double(), rescale.scale.double()
+        old_shift, old_scale = rescale.shift.cpu().double(), rescale.scale.cpu().double()
         # An idle feature gives no unit to measure it by.
-        idle_unit = np.maximum(np.abs(mean), 1 / old_scale.cpu().numpy())
+        idle_unit = np.maximum(np.abs(mean), 1 / old_scale.numpy())
         rescale.shift.copy_(torch.from_numpy(mean * self._is_box))
         units = np.where(is_idle, idle_unit, spread)
         rescale.scale.copy_(torch.from_numpy(1 / np.where(self._is_box, units, 1)))
-        moved, stretch = (rescale.shift - old_shift) * old_scale, old_scale / rescale.scale
+        moved = (rescale.shift.cpu() - old_shift) * old_scale
+        stretch = old_scale / rescale.scale.cpu()
         for layer in readers:
             weight = layer.weight.data[:, : len(mean)]
-            layer.bias.data += weight.double() @ moved
-            weight *= stretch
+            layer.bias.data.copy_(layer.bias.data.cpu() + weight.cpu().double() @ moved)
+            weight.copy_(weight.cpu() * stretch)
 
     def disconnect_idle(self, readers: list[nn.Linear]) -> None:
         """No gradient would ever correct the random weights of a feature that does not move."""

@@ -130,6 +130,12 @@ class ObservationCodec:
             return not (isinstance(second, spaces.Dict) and set(second.keys()) <= set(value[1]))
         return True
 
+    def inputs(self, rows: Array) -> Array:
+        """The features, but left as bytes if they all are. A `Network` takes either."""
+        if self._rows_are_features or (self._has_grids and not self._number_bytes):
+            return rows
+        return self.features(rows)
+
     def features(self, rows: Array) -> Array:
         """Rows (..., row width) as float32 features (..., n_features)."""
         if self._rows_are_features:

@@ -120,7 +120,8 @@ class TrainingLoop:
         advance = collector.advance_to_episode if self._needs_episodes else collector.advance
         is_first = not collector.num_timesteps and self._learner.options.seed is not None
         watches = list(map(SeedWatch, collector.handle.members[:1])) if is_first else []
-        advance(min(wanted, allowed, callbacks.vector_steps_until_needed(n_envs)))
+        with self._learner.rounding():
+            advance(min(wanted, allowed, callbacks.vector_steps_until_needed(n_envs)))
         for fault in filter(None, (watch.fault() for watch in watches)):
             self._diagnosis.warn("seed", fault)
         if not self._experience.history:

@@ -29,6 +29,12 @@ def confine(core: int | None) -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0)) if core is None else core})
 
 
+def on_all_cores() -> None:
+    """Free this process, and those that it starts, from `confine`'s one core."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, range(os.cpu_count()))
+
+
 def in_own_process(function: Callable[..., Any], *args: Any) -> Any:
     """``function(*args)`` in a new process, so no run inherits another's caches or random state."""
     context = multiprocessing.get_context("forkserver")

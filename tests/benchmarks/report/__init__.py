@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..results import Results
-from . import few_steps, projects, tables, targets, wide
+from . import few_steps, pictures, projects, tables, targets, wide
 
 CURVES = "benchmark-curves.png"
 TABLES = "benchmark-tables.md"
@@ -28,6 +28,7 @@ def write(results: Results, directory: Path) -> str:
         "Targets": targets.table_of(section),
         "The wide suite": wide.scores(section("wide")),
         "Few steps": few_steps.tables(section("few-steps")),
+        "Pictures and workers": pictures.tables(section("pictures")),
         "Stopping": projects.stopping(section("stopping")),
         "Fine-tuning": projects.fine_tuning(section("head-starts")),
         "Imitation": projects.imitation(section("head-starts")),

@@ -1,4 +1,6 @@
-"""The envs with pictures. Their packages come with the `benchmark` extra."""
+"""The envs with pictures, whose packages come with the `benchmark` extra, and a slow one."""
+
+import time
 
 import gymnasium as gym
 import numpy as np
@@ -25,3 +27,16 @@ def door_key() -> gym.Env:
     from minigrid.wrappers import ImgObsWrapper
 
     return ImgObsWrapper(gym.make("MiniGrid-DoorKey-6x6-v0"))
+
+
+class Busy(gym.Wrapper):
+    """CartPole, with 2 ms of computing in each step."""
+
+    def __init__(self) -> None:
+        super().__init__(gym.make("CartPole-v1"))
+
+    def step(self, action):
+        until = time.thread_time() + 0.002
+        while time.thread_time() < until:
+            pass
+        return self.env.step(action)

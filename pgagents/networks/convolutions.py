@@ -1,0 +1,228 @@
+"""The fast path of `PictureEncoder`: it takes bytes, and scales them on their way in.
+
+A single convolution, as small grids have, is a linear layer on gathered patches, in NumPy. Several
+run in torch, on a few pictures at a time so that they stay in the cache.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
+from math import ceil
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pgagents.arrays import Array
+from pgagents.networks import numpy_ops as ops
+from pgagents.networks.layers import Rescale
+from pgagents.networks.pictures import Encoder, PictureEncoder
+from pgagents.networks.tape import LinearTap
+from pgagents.networks.weights import Weights, view
+
+MAX_PATCHES = 4096  # of a convolution's inputs, for its curvature
+CHUNK_NUMBERS = 2**20
+HAS_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+_MAY_ROUND = ContextVar("may_round", default=False)
+
+
+class Rounding:
+    """A context in which deep convolutions may use bfloat16, if the CPU computes in it."""
+
+    def __init__(self, is_allowed: bool) -> None:
+        self._is_allowed = is_allowed
+
+    def __enter__(self) -> None:
+        self._token = _MAY_ROUND.set(self._is_allowed and HAS_BFLOAT16)
+
+    def __exit__(self, *_: object) -> None:
+        _MAY_ROUND.reset(self._token)
+
+
+def products(module: nn.Module, n_inputs: int) -> int:
+    """The multiplications in the module's convolutions, for one input."""
+    kinds, counts = nn.Conv1d | nn.Conv2d | nn.Conv3d, list[int]()
+    if not (layers := [layer for layer in module.modules() if isinstance(layer, kinds)]):
+        return 0
+
+    def count(layer: Any, _: Any, outputs: Tensor) -> None:
+        counts.append(outputs.numel() * layer.weight[0].numel())
+
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(count))
+        module(torch.zeros(2, n_inputs).to(layers[0].weight))
+    return sum(counts) // 2
+
+
+def as_built(encoder: Encoder) -> tuple[PictureEncoder, list[nn.Conv2d]] | None:
+    """The picture and its convolutions, if it is the whole observation and they are unedited."""
+    picture, *others = encoder.parts
+    if others or type(picture) is not PictureEncoder:
+        return None
+    stack: Any = list(picture.convolutions) if type(picture.convolutions) is nn.Sequential else []
+    if list(map(type, stack)) != [nn.Conv2d, nn.ReLU] * max(1, len(stack) // 2) + [nn.Flatten]:
+        return None
+    return (picture, stack[:-1:2]) if all(map(_is_usual, stack[:-1:2])) else None
+
+
+def _is_usual(layer: nn.Conv2d) -> bool:
+    kernel, stride = layer.kernel_size[0], layer.stride[0]
+    geometry = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups
+    is_square = geometry == ((kernel,) * 2, (stride,) * 2, (kernel // 2,) * 2, (1, 1), 1)
+    return is_square and layer.padding_mode == "zeros" and layer.bias is not None
+
+
+def _unfold(layer: Any, planes: Tensor) -> Tensor:
+    """A row for each patch that the layer is applied to."""
+    patches = functional.unfold(
+        planes, layer.kernel_size, layer.dilation, layer.padding, layer.stride
+    )
+    return patches.transpose(1, 2).reshape(-1, patches.shape[1])
+
+
+def patch_tap(
+    layer: nn.Conv2d, inputs: Callable[[slice], Tensor], by_outputs: Tensor, weights: Weights
+) -> LinearTap:
+    """A convolution as a linear map of each patch, on an even sample of the pictures."""
+    rows = slice(None, None, ceil(by_outputs[:, 0].numel() / MAX_PATCHES))
+    return LinearTap(
+        weights.places[id(layer.weight)],
+        weights.places.get(id(layer.bias)),
+        weights.nearby(_unfold(layer, inputs(rows))),
+        weights.nearby(by_outputs[rows].movedim(1, -1).reshape(-1, by_outputs.shape[1])),
+        len(by_outputs[rows]) / len(by_outputs),
+    )
+
+
+def single(rescale: Rescale, picture: PictureEncoder, linear: ops.Linear) -> list[ops.Op]:
+    shift, scale = view(rescale.shift), view(rescale.scale)
+    numbered = picture.planes(torch.arange(1.0, len(shift) + 1))  # 0 is the padding
+    places = _unfold(linear.module, numbered).long().numpy()
+    (n_patches, patch_size), width = places.shape, len(linear.weight)
+
+    def gather(rows: Array) -> Array:
+        padded = np.zeros((*rows.shape[:-1], len(shift) + 1), np.float32)
+        np.multiply(rows - shift, scale, out=padded[..., 1:])
+        return padded.take(places, axis=-1).reshape(-1, patch_size)
+
+    return [ops.Op(gather), linear, ops.relu(width), _ByChannel(n_patches, width)]
+
+
+class _ByChannel(ops.Op):
+    """From a row for each patch to one for each picture, in the order that torch flattens in."""
+
+    needs_batch = True
+
+    def __init__(self, n_patches: int, width: int) -> None:
+        self._shape = -1, width, n_patches
+        size = n_patches * width
+        super().__init__(lambda x: x.reshape(-1, n_patches, width).swapaxes(1, 2).reshape(-1, size))
+
+    def record(self, inputs: Array) -> tuple[Array, ops.Backward]:
+        def backward(gradient: Array, visits: ops.Visits) -> Array:
+            return gradient.reshape(self._shape).swapaxes(1, 2).reshape(inputs.shape)
+
+        return self.run(inputs), backward
+
+
+class Convolutions(ops.Op):
+    needs_batch = True
+
+    def __init__(
+        self, rescale: Rescale, picture: PictureEncoder, stack: list[nn.Conv2d], weights: Weights
+    ) -> None:
+        self._rescale, self._picture, self._stack, self._weights = rescale, picture, stack, weights
+        self._shift, self._scale = view(rescale.shift), view(rescale.scale)
+        self._chunk = max(1, int(CHUNK_NUMBERS // len(self._shift)))
+        first = stack[0]
+        is_planar = not picture.channels_last and not any(side % 4 for side in picture.sides)
+        self._has_blocks = is_planar and (first.kernel_size[0], first.stride[0]) == (7, 4)
+        super().__init__(self._run)
+
+    def _run(self, rows: Array) -> Array:
+        with torch.no_grad():
+            chunks = self._forward(rows)
+            return self._joined([outputs[-1] for outputs in chunks])
+
+    def _forward(self, rows: Array) -> list[list[Tensor]]:
+        """For each chunk, what each ReLU gives."""
+        dtype = torch.bfloat16 if _MAY_ROUND.get() else torch.float32
+        kernels, biases = (
+            [getattr(layer, name).to(dtype) for layer in self._stack] for name in ("weight", "bias")
+        )
+        is_even = not (np.ptp(self._shift) or np.ptp(self._scale))
+        in_blocks = self._has_blocks and is_even and rows.dtype == np.uint8 and _MAY_ROUND.get()
+        if in_blocks:
+            kernels[0] = _in_blocks(self._stack[0].weight * float(self._scale[0])).to(dtype)
+        chunks = []
+        for start in range(0, max(1, len(rows)), self._chunk):
+            part, outputs = rows[start : start + self._chunk], list[Tensor]()
+            values = self._blocks(part, dtype) if in_blocks else self._planes(part).to(dtype)
+            for layer, kernel, bias in zip(self._stack, kernels, biases, strict=True):
+                geometry: Any = () if in_blocks and not outputs else (layer.stride, layer.padding)
+                outputs.append(values := functional.conv2d(values, kernel, bias, *geometry).relu_())
+            chunks.append(outputs if torch.is_grad_enabled() else [values])
+        return chunks
+
+    def _planes(self, rows: Array) -> Tensor:
+        scaled = rows - self._shift
+        scaled *= self._scale
+        return self._picture.planes(torch.from_numpy(scaled))
+
+    def _blocks(self, rows: Array, dtype: torch.dtype) -> Tensor:
+        """Each 4 by 4 block as one cell with 16 times the channels, which CPUs are quicker on."""
+        channels, (height, width) = self._picture.channels, self._picture.sides
+        runs = np.ascontiguousarray(rows).view(np.uint32)  # of four pixels each
+        runs = runs.reshape(-1, channels, height // 4, 4, width // 4).transpose(0, 2, 4, 1, 3)
+        cells = np.empty((len(rows), height // 4 + 1, width // 4 + 1, channels, 4), np.uint32)
+        cells[:, 1:, 1:] = runs
+        blocks = torch.from_numpy(cells.view(np.uint8)).flatten(3).to(dtype)
+        blocks -= float(self._shift[0])
+        blocks[:, 0] = blocks[:, :, 0] = 0  # the padding
+        return blocks.permute(0, 3, 1, 2)
+
+    @staticmethod
+    def _joined(parts: list[Tensor]) -> Array:
+        return torch.cat([part.detach() for part in parts]).flatten(1).float().numpy()
+
+    def record(self, rows: Array) -> tuple[Array, ops.Backward]:
+        with torch.enable_grad():
+            outputs = list(zip(*self._forward(rows), strict=True))
+        lasts = outputs[-1]
+        parameters = [weight for layer in self._stack for weight in (layer.weight, layer.bias)]
+
+        def add_gradients(by_outputs: Array, flat: Array, tapped: bool) -> list[LinearTap]:
+            whole = torch.from_numpy(by_outputs).view(-1, *lasts[0].shape[1:]).to(lasts[0].dtype)
+            wanted: Any = parameters + [x for layer in outputs for x in layer] * tapped
+            found = torch.autograd.grad(lasts, wanted, whole.split(self._chunk), retain_graph=True)
+            for parameter, gradient in zip(parameters, found, strict=False):
+                flat[self._weights.places[id(parameter)]] = gradient.numpy().ravel()
+            return self._taps(rows, outputs, found[len(parameters) :]) if tapped else []
+
+        def backward(gradient: Array, visits: ops.Visits) -> None:
+            visits.append(lambda flat, tapped: add_gradients(gradient, flat, tapped))
+
+        return self._joined(list(lasts)), backward
+
+    def _taps(self, rows: Array, outputs: list[Any], gradients: Any) -> list[LinearTap]:
+        def inputs_of(index: int) -> Callable[[slice], Tensor]:
+            if not index:
+                return lambda some: self._planes(rows[some])
+            return lambda some: torch.cat(outputs[index - 1]).detach()[some].float()
+
+        n_chunks = len(outputs[0])
+        taps = []
+        for index, layer in enumerate(self._stack):
+            by_outputs = torch.cat(gradients[index * n_chunks :][:n_chunks])
+            by_outputs *= torch.cat(outputs[index]) > 0
+            taps.append(patch_tap(layer, inputs_of(index), by_outputs, self._weights))
+        return taps
+
+
+def _in_blocks(kernel: Tensor) -> Tensor:
+    """A 7 by 7 kernel of stride 4, as a 2 by 2 one on blocks."""
+    padded = functional.pad(kernel, (1, 0, 1, 0)).unflatten(3, (2, 4)).unflatten(2, (2, 4))
+    return padded.permute(0, 2, 4, 1, 3, 5).flatten(3).permute(0, 3, 1, 2)
