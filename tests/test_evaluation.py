@@ -74,3 +74,10 @@ def test_a_seed_also_fixes_the_drawn_actions(make_agent):
         for seed in (1, 1, 2)
     )
     assert first == again != other
+
+
+def test_sb3s_arguments_are_accepted_or_explained(make_agent):
+    agent = make_agent(Countdown())
+    assert evaluate_policy(agent, Countdown(), 1, warn=False, callback=None) == (3, 0)
+    with pytest.raises(TypeError, match="no reward_threshold, unlike"):
+        evaluate_policy(agent, Countdown(), reward_threshold=3)

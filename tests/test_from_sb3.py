@@ -63,7 +63,8 @@ def test_vector_envs_with_normalisation_and_callbacks():
         sde_sample_freq=-1,
         policy_kwargs={"ortho_init": False, "net_arch": {"pi": [16], "vf": [16]}},
     )
-    model.learn(int(1e10), callback=callback, log_interval=4)
+    with pytest.warns(UserWarning, match="For steps, write"):
+        model.learn(int(1e10), callback=callback, log_interval=4)
     assert (model.num_timesteps, model.get_env()) == (1600, env)
     assert {x.name for x in Path("saves").iterdir()} == {
         "rl_model_600_steps.zip",

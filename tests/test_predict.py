@@ -152,3 +152,16 @@ def test_a_loop_that_drops_the_recurrent_state_is_told_so(recwarn):
     for _ in range(9):
         agent.predict(np.zeros(4))
     assert ["state=state" in str(warning.message) for warning in recwarn] == [True]
+
+
+def test_a_large_batch_gives_what_its_halves_give(make_variant):
+    agent = make_variant("CartPole-v1").learn(5)
+    observations = np.random.default_rng(0).normal(size=(1001, 4))
+    masks = np.c_[np.arange(1001) % 7 > 0, np.ones(1001, bool)]
+    whole, first, second = (
+        agent.predict(observations[part], True, action_masks=masks[part])
+        for part in (slice(None), slice(500), slice(500, None))
+    )
+    assert whole[0].tolist() == first[0].tolist() + second[0].tolist()
+    if whole[1] is not None:
+        np.testing.assert_allclose(whole[1], np.concatenate([first[1], second[1]], 2), atol=1e-6)

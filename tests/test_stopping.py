@@ -1,5 +1,7 @@
 """`learn()` with no budget: when it stops, and which policy it leaves."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,11 @@ from gymnasium.wrappers import NormalizeObservation
 
 from pgagents import BaseAgent, BaseCallback, TrainingWarning
 from pgagents.learning import Steps
-from pgagents.training import budget, plateau
+from pgagents.training import budget, plateau, selection
 from pgagents.training.plateau import Check, has_stopped_improving
 from tests.agents import episodes, weights
 from tests.toy_envs import Bandit, Countdown
+from tests.vector_envs import VECTOR_KINDS, vectorized
 
 STEPS = np.geomspace(500, 1_000_000, 43).astype(int)
 
@@ -107,6 +110,16 @@ def test_it_leaves_the_best_policy_before_callbacks_hear_of_the_end(short_limit,
     agent = scripted(rises_and_falls, Dial, n_envs=n_envs).learn(callback=callback)
     assert action(agent) == callback.action == pytest.approx(50, abs=0.01)
     assert "; kept the policy from step " in agent.stop_reason
+
+
+@pytest.mark.parametrize("kind", VECTOR_KINDS)
+def test_checks_work_in_every_kind_of_vector_env(make_agent, kind, monkeypatch):
+    monkeypatch.setattr(budget, "DEFAULT_TIMESTEPS", 60)
+    monkeypatch.setattr(selection, "FEWEST_STEPS", 5)
+    with vectorized(kind, [partial(Bandit, length) for length in (2, 3, 5)]) as env:
+        agent = make_agent(env).learn()
+    assert agent.logger.name_to_value["time/checking_steps"] >= 3 * 15
+    assert {episode.length for episode in agent.history} == {2, 3, 5}
 
 
 def test_the_best_policy_gets_back_its_envs_statistics(short_limit):

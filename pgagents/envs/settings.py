@@ -22,6 +22,7 @@ from pgagents.envs.source import EnvHandle
 
 PLAYING = ("reset", "step", "render", "close", "action_masks")
 ABOUT_RENDERING = {"render_mode", "metadata", "spec", "_ezpickle_args", "_ezpickle_kwargs"}
+FIXED = ("gymnasium.", "builtins", "typing", "abc")  # modules whose classes nobody edits
 PHYSICS = (
     *("opt.gravity", "opt.timestep", "opt.wind", "opt.viscosity", "body_mass", "geom_size"),
     *("geom_friction", "dof_damping", "jnt_stiffness", "jnt_range", "actuator_gear"),
@@ -58,7 +59,8 @@ def fingerprint(handle: EnvHandle) -> int:
     parts: list[Any] = [handle.spec and (handle.spec.id, handle.spec.max_episode_steps)]
     for layer in layers(handle.specimens[0]) if handle.specimens else []:
         if not isinstance(layer, PassiveEnvChecker | OrderEnforcing):
-            classes = [vars(base) for base in type(layer).__mro__]
+            parts.append(type(layer).__name__)
+            classes = [vars(x) for x in type(layer).__mro__ if not x.__module__.startswith(FIXED)]
             members = [*_candidates(layer).items(), *(x for of in classes for x in of.items())]
             parts += [(name, _constants(x)) for name, x in members if not name.startswith("__")]
     return zlib.crc32(repr([digest(part) for part in parts]).encode())

@@ -18,6 +18,7 @@ LstmState = tuple[Array, Array]
 """(h, c), each of shape (1, number of envs, hidden size), as in sb3-contrib."""
 
 SUSPICIOUS_CALLS = 5
+BLOCK = 512  # observations at a time: each layer's outputs then stay in the cache
 _UNUSED = np.zeros(0, np.float32)
 
 
@@ -82,7 +83,13 @@ class Predictor:
         if deterministic is not True and deterministic is not False:  # SB3 takes `state` here
             checks.flag("deterministic", deterministic)
         choose = self.sampler.mode if deterministic else self.sampler.sample
-        samples, states, _ = choose(*self.read(observation, state, episode_start, masks))
+        seen = self.read(observation, state, episode_start, masks)
+        if seen[0].ndim == 1 or len(seen[0]) <= BLOCK:
+            samples, states, _ = choose(*seen)
+        else:
+            blocks = range(0, len(seen[0]), BLOCK)
+            parts = [choose(*(x[at : at + BLOCK] for x in seen))[:2] for at in blocks]
+            samples, states = map(np.concatenate, zip(*parts, strict=True))
         if not self._state_size:
             return self._codec.decode(samples), None
         is_blank = state is None and episode_start is None

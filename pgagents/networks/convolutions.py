@@ -24,7 +24,8 @@ from pgagents.networks.weights import Weights, view
 
 MAX_PATCHES = 4096  # of a convolution's inputs, for its curvature
 CHUNK_NUMBERS = 2**20
-HAS_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+_read_capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # older releases lack it
+HAS_BFLOAT16 = bool(_read_capabilities().get("avx512_bf16"))
 _MAY_ROUND = ContextVar("may_round", default=False)
 
 
@@ -197,7 +198,9 @@ class Convolutions(ops.Op):
         def add_gradients(by_outputs: Array, flat: Array, tapped: bool) -> list[LinearTap]:
             whole = torch.from_numpy(by_outputs).view(-1, *lasts[0].shape[1:]).to(lasts[0].dtype)
             wanted: Any = parameters + [x for layer in outputs for x in layer] * tapped
-            found = torch.autograd.grad(lasts, wanted, whole.split(self._chunk), retain_graph=True)
+            found = torch.autograd.grad(
+                lasts, wanted, torch.split(whole, self._chunk), retain_graph=True
+            )
             for parameter, gradient in zip(parameters, found, strict=False):
                 flat[self._weights.places[id(parameter)]] = gradient.numpy().ravel()
             return self._taps(rows, outputs, found[len(parameters) :]) if tapped else []
@@ -224,5 +227,5 @@ class Convolutions(ops.Op):
 
 def _in_blocks(kernel: Tensor) -> Tensor:
     """A 7 by 7 kernel of stride 4, as a 2 by 2 one on blocks."""
-    padded = functional.pad(kernel, (1, 0, 1, 0)).unflatten(3, (2, 4)).unflatten(2, (2, 4))
+    padded = functional.pad(kernel, (1, 0, 1, 0)).view(*kernel.shape[:2], 2, 4, 2, 4)
     return padded.permute(0, 2, 4, 1, 3, 5).flatten(3).permute(0, 3, 1, 2)

@@ -11,15 +11,16 @@ from torch import Tensor, nn
 from pgagents.arrays import Array
 from pgagents.networks import uploads
 from pgagents.networks.convolutions import patch_tap
+from pgagents.networks.layers import FixedFunction
 from pgagents.networks.tape import Backprop, LinearTap, Tape
 from pgagents.networks.weights import Weights, to_array
 
 PLAIN_LAYERS = (nn.Sequential, nn.ModuleList, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.Tanh)
 
 
-def _leaves_its_input(layer: nn.Module) -> bool:
-    is_known = type(layer) in PLAIN_LAYERS or type(layer).__module__.startswith("pgagents.networks")
-    return is_known and not getattr(layer, "inplace", False)
+def _is_known(layer: nn.Module) -> bool:
+    is_ours = type(layer).__module__.startswith("pgagents.networks")
+    return type(layer) in PLAIN_LAYERS or (is_ours and type(layer) is not FixedFunction)
 
 
 @contextmanager
@@ -36,7 +37,7 @@ class TorchBackend:
     """The general path."""
 
     def __init__(
-        self, module: nn.Module, weights: Weights, input_gradients: bool, has_hooks: bool
+        self, module: nn.Module, weights: Weights, input_gradients: bool, has_hooks: bool = True
     ) -> None:
         self._module = module
         self._weights = weights
@@ -46,7 +47,11 @@ class TorchBackend:
         self._layers = list(module.modules())
         self._linear_maps = [layer for layer in self._layers if self._is_linear_map(layer)]
         self._recurrent_layers = [x for x in self._layers if isinstance(x, nn.RNNBase)]
-        self._may_overwrite = has_hooks or not all(map(_leaves_its_input, self._layers))
+        self._is_known = not has_hooks and all(map(_is_known, self._layers))
+
+    def _may_overwrite(self) -> bool:
+        """Whether a layer might work in place, so that what it is given has to be a copy."""
+        return not self._is_known or any(vars(layer).get("inplace") for layer in self._layers)
 
     def _is_linear_map(self, layer: Any) -> bool:
         is_plain_convolution = (
@@ -64,7 +69,7 @@ class TorchBackend:
         with ExitStack() as stack:
             for layer in self._recurrent_layers if torch.is_grad_enabled() else ():
                 stack.enter_context(_differentiable(layer))
-            outputs: Tensor = self._module(inputs.clone() if self._may_overwrite else inputs)
+            outputs: Tensor = self._module(inputs.clone() if self._may_overwrite() else inputs)
         return outputs
 
     def tensor(self, values: Array) -> Tensor:
@@ -81,11 +86,12 @@ class TorchBackend:
 
     def record(self, inputs: Array) -> Tape:
         calls: list[tuple[Any, Tensor, Tensor]] = []
+        may_overwrite = self._may_overwrite()
 
         def remember(layer: nn.Module, arguments: tuple[Any, ...], result: Tensor) -> Tensor:
             if arguments and result.requires_grad:
                 calls.append((layer, arguments[0], result))
-            return result.clone() if self._may_overwrite else result
+            return result.clone() if may_overwrite else result
 
         source = self.tensor(inputs).requires_grad_(self._input_gradients)
         hooks = [layer.register_forward_hook(remember) for layer in self._linear_maps]

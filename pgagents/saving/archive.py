@@ -1,11 +1,12 @@
 """A tree of plain data and arrays, as a zip of one JSON file and `.npy` files."""
 
+import io
 import json
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -19,6 +20,7 @@ from pgagents.saving.atomic import replacing
 from pgagents.saving.migrations import MIGRATIONS
 
 FORMAT = 3
+READ_BYTES = 2**20
 INDEX = "pgagents.json"
 MAX_BYTES = 2**33
 MAX_INDEX_BYTES = 2**26
@@ -136,13 +138,25 @@ def _require_within_limits(total: int, index: int, label: str) -> None:
 
 def _read_array(bundle: zipfile.ZipFile, name: str) -> Array:
     with bundle.open(name) as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        start = member.read(10)
+        shape, is_fortran, dtype = _parse(start + member.read(int.from_bytes(start[8:], "little")))
         declared = prod(max(side, 1) for side in shape) * dtype.itemsize
         _require_within_limits(declared, 0, f"The array {name}")
-        member.seek(0)
-        array: Array = np.lib.format.read_array(member, allow_pickle=False)
-        return array
+        size = prod(shape) * dtype.itemsize
+        if dtype.hasobject or member.tell() + size != bundle.getinfo(name).file_size:
+            raise ValueError(f"{name} is not an array of numbers of the size that it declares")
+        data = np.empty(size, np.uint8)
+        for at in range(0, size, READ_BYTES):
+            data[at : at + READ_BYTES] = np.frombuffer(member.read(READ_BYTES), np.uint8)
+        return np.ndarray(shape, dtype, data, order="F" if is_fortran else "C")
+
+
+@lru_cache(maxsize=1024)
+def _parse(header: bytes) -> Any:
+    """Parsing takes longer than reading a small array, and headers repeat."""
+    file = io.BytesIO(header)
+    np.lib.format.read_magic(file)
+    return np.lib.format.read_array_header_1_0(file)
 
 
 def _encode(value: Any, arrays: list[Array]) -> Any:

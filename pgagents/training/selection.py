@@ -7,6 +7,7 @@ import numpy as np
 
 from pgagents.arrays import Array
 from pgagents.envs import Collector
+from pgagents.envs.collector import Finished
 from pgagents.envs.normalizers import Statistics
 from pgagents.episode import WINDOW, recent_mean
 from pgagents.learning import Learner
@@ -124,11 +125,18 @@ class Selection:
         limit = LONGEST_EPISODE * max(x.length for x in self._experience.history[-WINDOW:])
         for seed in seeds:
             with self._agent.playing(handle, deterministic, seed, limit) as collector:
-                rounds = [evaluation.play_round(collector)]
+                episodes = evaluation.play_round(collector)
                 while collector.num_timesteps < FEWEST_STEPS * handle.num_envs:
-                    rounds.append(evaluation.play_round(collector))
+                    episodes += evaluation.play_round(collector)
             self.cost += collector.num_timesteps
-            means.append(np.mean([[x.reward for x in episodes] for episodes in rounds], axis=0))
+            means.append(_means_by_env(episodes, handle.num_envs))
         # An env with a generator of its own would go on from the same seed after each check.
         self._collector.reseed(int(self._rng.integers(2**30)))
         return np.concatenate(means)
+
+
+def _means_by_env(episodes: list[Finished], n_envs: int) -> Array:
+    """An env can have none, where all had to be reset for one. It gets the others' mean."""
+    envs, rewards = [x.env for x in episodes], [x.reward for x in episodes]
+    counts, totals = np.bincount(envs, minlength=n_envs), np.bincount(envs, rewards, n_envs)
+    return np.where(counts, totals / np.maximum(counts, 1), np.mean(rewards))

@@ -71,9 +71,12 @@ def test_from_a_rule_to_onnx(capsys):
     assert imitated == pytest.approx(rule, rel=0.05)
     assert trained < 0.95 * rule
     assert fine_tuned < 0.5 * doubled
-    observation = {"observation": np.array([[35, 100, 100]], np.float32)}
-    (order,) = runtime.InferenceSession("warehouse.onnx").run(["action"], observation)
-    assert 70 < order.item() < 130
+    session, env = runtime.InferenceSession("warehouse.onnx"), from_a_rule_to_onnx.Warehouse(100)
+    observation, orders = env.reset(seed=0)[0], []
+    for _ in range(100):
+        orders.append(session.run(["action"], {"observation": observation[None]})[0][0])
+        observation = env.step(orders[-1])[0]
+    assert np.mean(orders) == pytest.approx(100, rel=0.1)
 
 
 def test_the_short_corridor_runs(tmp_path, capsys):

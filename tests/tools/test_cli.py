@@ -111,7 +111,7 @@ def test_the_run_is_saved_as_it_goes_and_when_the_env_fails(pgagents, register, 
 
     monkeypatch.setattr("pgagents.cli.recorder.AUTOSAVE_SECONDS", -1)
     register("Bumpy-v0", lambda: Mishap(fail, 250))
-    said = pgagents("train Bumpy-v0 --set n_steps=100 --out out", code=1)
+    said = pgagents("train Bumpy-v0 --timesteps 1000 --set n_steps=100 --out out", code=1)
     assert "RuntimeError: on disk: 200" in said and saved("out").num_timesteps == 249
     with pytest.raises(RuntimeError, match="on disk"):
         main(["train", "Bumpy-v0", "--resume", "--out=out", "--traceback"])

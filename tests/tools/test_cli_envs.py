@@ -109,3 +109,15 @@ def test_the_manuals_config_file_under_the_command_line(pgagents, encoding, newl
 def test_mistakes(pgagents, arguments, config, code, cause):
     Path("run.toml").write_text(config)
     assert cause in pgagents(f"train {arguments}", code=code)
+
+
+def test_damaged_settings_do_not_keep_an_agent_from_its_own_env(pgagents):
+    pgagents("train CartPole-v1 --episodes 1 --out run")
+    Path("run/settings.json").write_text("{")
+    pgagents("evaluate run --episodes 1")
+    assert "Cannot read" in pgagents("evaluate run --env CartPole-v1", code=1)
+
+
+def test_a_run_without_a_budget_says_why_it_stopped(pgagents, monkeypatch):
+    monkeypatch.setattr("pgagents.training.budget.DEFAULT_TIMESTEPS", 50)
+    assert "Stopped: step limit reached, not solved." in pgagents("train CartPole-v1")
