@@ -11,6 +11,7 @@ from pgagents import PPO, ActorCritic, BaseCallback, Reinforce, evaluate_policy
 from pgagents.moments import Moments
 from tests.maths.access import randomize
 from tests.maths.toy_envs import Bandit, Drift
+from tests.toy_envs import Countdown
 
 
 def same_weights(one, other):
@@ -35,6 +36,12 @@ def test_novelty_acts_only_while_rewards_say_nothing(agent_class, env, is_flat):
         for flag in (True, False)
     )
     assert same_weights(on, off) != is_flat
+
+
+def test_a_search_that_finds_nothing_gives_chance_its_turn():
+    agent = ActorCritic("MlpPolicy", Countdown(20, truncates=True), seed=0)
+    chances = [agent.learn(total_timesteps=n).action_probabilities([3]) for n in (3000, 5000)]
+    assert chances[0].tolist() != [0.5, 0.5] == chances[1].tolist()
 
 
 def test_novelty_is_not_sought_with_weights_from_another_run():

@@ -15,7 +15,7 @@ from pgagents.networks.weights import to_array
 from pgagents.policies import BasePolicy
 from pgagents.spaces.distributions import Distribution
 
-FIRST_BARRIER = 0.05
+FIRST_BARRIER, TAUGHT_BARRIER = 0.05, 0.0
 FIRST_LOG_STD_FLOOR, NOISE_HALF_LIFE = -1.2, 250_000
 CAUTIOUS_STEPS = 20_000
 
@@ -37,7 +37,7 @@ class Barrier(Addition):
         self._distribution, self._weight = distribution, 0.0
 
     def prepare(self, batch: Batch, stage: Stage) -> None:
-        self._weight = FIRST_BARRIER * stage.boldness
+        self._weight = max(FIRST_BARRIER * stage.boldness, TAUGHT_BARRIER * stage.is_taught)
 
     def add_bonus(self, outputs: Array, gradient: Array) -> None:
         gradient += self._weight * self._distribution.barrier_gradient(outputs)

@@ -2,7 +2,8 @@
 
 While every step has paid the same, a cost of effort aside, and no episode has terminated, the
 advantages hold only the critic's noise, or the advice to do nothing. So the actor heads for unusual
-observations instead, and in between for the usual ones, where the reward may be just as well.
+observations instead, then for the usual ones, where the reward may be just as well, and then acts
+at random: a reward that needs a sequence of actions, such as a key and a door, is found that way.
 """
 
 from math import log2
@@ -21,8 +22,8 @@ from pgagents.networks import Network
 from pgagents.policies import BasePolicy
 
 DISCOUNT = 0.8
-FIRST_ROUND = 6000  # steps; each round of going out and coming back is twice as long as the last
-OUTWARD_SHARE = 2 / 3
+FIRST_ROUND = 12_000  # steps; each round of the three is twice as long as the last
+OUTWARD_UNTIL, INWARD_UNTIL = 1 / 3, 1 / 2  # of a round
 USUAL_STEPS = 512  # the first steps, which show what is usual
 UNDECIDED = 0.3  # the mean size of logits, or of means in half ranges
 MOST_COSTLY_STEPS = 30_000  # for which a cost of effort is ignored
@@ -56,12 +57,12 @@ class Novelty(Addition):
         gains = td_errors(np.zeros(1), self._novelty(features), 1.0, batch.last, final)
         direction = self._direction()
         self._steps += batch.n_steps
-        self._is_turning = self._direction() != direction
+        self._is_turning = self._direction() != direction or not direction
         return direction * discounted_sums(gains, DISCOUNT, batch.last)
 
     def _direction(self) -> int:
         share_of_round = 2 ** (log2(1 + self._steps / FIRST_ROUND) % 1) - 1
-        return 1 if share_of_round < OUTWARD_SHARE else -1
+        return 1 if share_of_round < OUTWARD_UNTIL else -(share_of_round < INWARD_UNTIL)
 
     def after_update(self) -> None:
         """At a turn, start again from even chances: a policy that is sure has no gradient left."""
