@@ -12,7 +12,10 @@ from threading import Thread
 from typing import Any
 
 import cloudpickle
+import gymnasium as gym
 import loky
+
+from pgagents.errors import RemoteEnvError
 
 
 def start_worker() -> Any:
@@ -31,6 +34,13 @@ def _exit_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)
+
+
+def make_registered(pickled_maker: bytes, spec: Any) -> Any:
+    maker = cloudpickle.loads(pickled_maker)
+    if spec is not None:
+        gym.registry.setdefault(spec.id, spec)
+    return maker()
 
 
 class EnvHost:
@@ -55,4 +65,11 @@ _hosts: defaultdict[int, EnvHost] = defaultdict(EnvHost)
 
 def serve(requests: dict[int, tuple[str, bytes]]) -> dict[int, bytes]:
     """In a worker: the answer of each env's host to a method and its request."""
-    return {env: getattr(_hosts[env], method)(data) for env, (method, data) in requests.items()}
+    try:
+        return {env: getattr(_hosts[env], name)(data) for env, (name, data) in requests.items()}
+    except Exception as error:
+        try:
+            cloudpickle.loads(cloudpickle.dumps(error))
+        except Exception:  # as with most that have arguments of their own
+            raise RemoteEnvError(f"An env raised {type(error).__name__}: {error}") from error
+        raise

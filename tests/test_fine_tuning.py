@@ -13,6 +13,7 @@ from pgagents.envs.settings import fingerprint
 from pgagents.training.probation import shows_a_change, when_as_good
 from tests.agents import assert_same_run
 from tests.toy_envs import Countdown
+from tests.vector_envs import sb3
 
 OUTSIDE = {"target": None}
 
@@ -45,11 +46,10 @@ def history(rewards):
 
 
 def test_the_rank_test_needs_four_episodes_beyond_all_earlier_ones():
-    for shift in (-100, 100):
-        verdicts = [
-            shows_a_change(history([*range(50), *[shift] * n]), 50, True) for n in (2, 3, 4)
-        ]
-        assert verdicts == [False, False, True]
+    verdicts = [shows_a_change(history([*range(50), *[-1] * n]), 50, True) for n in (2, 3, 4)]
+    assert verdicts == [False, False, True]
+    rises = [shows_a_change(history([*range(50), *[x] * 30]), 50, True) for x in (98, 99)]
+    assert rises == [False, True]
     assert not shows_a_change(history([*range(50), *range(10, 40)]), 50, True)
 
 
@@ -104,6 +104,23 @@ def test_sac_drops_the_steps_of_the_earlier_env():
     agent.set_env(gym.wrappers.TransformReward(Aim(), lambda reward: 100 * reward))
     agent.learn(total_timesteps=1100)
     assert 1000 <= len(agent.replay_buffer) < 1100 * 1.1
+
+
+def test_a_monitors_clock_does_not_make_an_env_look_different():
+    monitor = sb3("monitor").Monitor
+    assert len({fingerprint(EnvHandle(monitor(Aim()))) for _ in range(2)}) == 1
+
+
+def test_an_env_may_hold_anything(tmp_path):
+    class Config:
+        def __getattr__(self, name):
+            raise KeyError(name)
+
+    np.savez(tmp_path / "data.npz", x=[1])
+    env = Aim()
+    with np.load(tmp_path / "data.npz") as env.data:
+        env.period, env.config = np.timedelta64(1, "h"), Config()
+    assert ActorCritic("MlpPolicy", env).learn(1).num_episodes == 1
 
 
 def test_what_makes_an_env_look_different():

@@ -68,6 +68,12 @@ def test_a_most_likely_action_that_scores_far_below_drawn_ones():
     assert message.startswith("The most likely action scores -50, and drawn actions -")
 
 
+def test_other_weights_are_not_compared_with_the_history():
+    agent = ActorCritic("MlpPolicy", Alternate(), max_episode_steps=50, seed=0).learn(40)
+    agent.imitate([[0]], [1])
+    assert heard(lambda: evaluate_policy(agent, Alternate())) == []
+
+
 class FromNumpy(Bandit):
     def reward(self, action):
         return np.random.random()
@@ -91,6 +97,13 @@ class DropsTheSeed(Bandit):
     def reset(self, *, seed=None, options=None):
         self.time = self.np_random.integers(2)
         return self.observe(), {}
+
+
+class HasAnAlias(FromItsOwn):
+    def reset(self, *, seed=None, options=None):
+        start = super().reset(seed=seed)
+        self.rng = self.np_random
+        return start
 
 
 class SeedsByHand(FromItsOwn):
@@ -132,6 +145,8 @@ def test_episodes_that_look_like_steps():
         ("CartPole-v1", {}),  # all its steps pay the same
         ("Pendulum-v1", {}),
         (SeedsByHand, {}),
+        (HasAnAlias, {}),
+        (lambda: Bandit(length=10**9), {"max_episode_steps": 5000}),
         (lambda: Blind(length=1), {}),
         (lambda: AnySpaces(spaces.Discrete(1)), {}),
         (lambda: AnySpaces(action_space=spaces.Box(0, np.inf, (2,))), {}),

@@ -15,6 +15,11 @@ from pgagents.cli import main
 from tests.agents import assert_same_run
 from tests.toy_envs import Bandit, Fragile, Masked
 
+INTERRUPTED_WHILE_STUCK = (
+    "import signal, pgagents.envs.workers as workers; workers.CLOSE_SECONDS = 1; "
+    "signal.signal(signal.SIGALRM, signal.default_int_handler); "
+    "agent.env.set_attr('fault', 'hang'); signal.alarm(1); agent.learn(1)"
+)
 WORKERS = {"n_envs": 3, "n_workers": 2}
 
 
@@ -80,11 +85,27 @@ def test_an_envs_exception_comes_through_and_training_can_go_on():
     agent.env.set_attr("fault", ["raise", None])
     with pytest.raises(KeyError, match="no such part"):
         agent.learn(2)
+    agent.env.set_attr("fault", [None, "jam"])
+    with pytest.raises(RemoteEnvError, match="JamError: belt 3"):
+        agent.learn(2)
     assert [episode.length for episode in agent.learn(4).history] == [3] * 4
+    pids = agent.env.call("pid")
+    agent.set_env(agent.env)
+    agent.close()
+    assert not any(map(is_running, pids))
+
+
+def test_a_function_may_count_its_calls_and_use_an_id_that_was_registered_here():
+    gym.register("AlsoOnlyHere-v0", Bandit)
+    lengths = iter(range(2, 10))
+    agent = ActorCritic(
+        "MlpPolicy", lambda: gym.make("AlsoOnlyHere-v0", length=next(lengths)), **WORKERS
+    )
+    assert agent.env.get_attr("length") == (2, 3, 4)
     agent.close()
 
 
-@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)"])
+@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)", INTERRUPTED_WHILE_STUCK])
 def test_workers_end_with_their_parent(ending):
     script = (
         "import os; from pgagents import PPO; from tests.toy_envs import Fragile\n"

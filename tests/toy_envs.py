@@ -140,6 +140,11 @@ class ReusesItsArray:
         return self.array
 
 
+class JamError(Exception):
+    def __init__(self, part, number):
+        super().__init__(f"{part} {number}")
+
+
 class Fragile(Bandit):
     """Its next step has the `fault`."""
 
@@ -156,4 +161,6 @@ class Fragile(Bandit):
             time.sleep(1000)
         if fault == "raise":
             raise KeyError("no such part")
+        if fault == "jam":
+            raise JamError("belt", 3)
         return super().step(action)

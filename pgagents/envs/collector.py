@@ -99,7 +99,7 @@ class Collector(ABC):
         self.waited = (
             self.waited + self.n_vector_steps - before if self.num_episodes == episodes else 0
         )
-        if self.waited >= LONGEST_WAIT and not self._has_limit():
+        if self.waited >= LONGEST_WAIT and not self.has_limit:
             self.waited = 0
             raise ValueError(
                 f"No episode has ended in {LONGEST_WAIT:,} steps, and this needs whole episodes. "
@@ -107,7 +107,8 @@ class Collector(ABC):
                 "there. If its episodes are simply that long, give an N above their length."
             )
 
-    def _has_limit(self) -> bool:
+    @property
+    def has_limit(self) -> bool:
         spec = self.handle.spec
         return bool(self.player.max_episode_steps or (spec and spec.max_episode_steps))
 

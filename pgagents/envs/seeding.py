@@ -16,24 +16,32 @@ class SeedWatch:
     """Made before an env's first reset, and asked after its first steps."""
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self._core, self._before = env.unwrapped, _states(env.unwrapped)
+        self._core = env.unwrapped
+        self._before = {name: (x, _state(x)) for name, x in _generators(self._core).items()}
 
     def fault(self) -> str | None:
         core = self._core
         if (vars(core).get("_np_random_seed") or 0) >= LARGEST_GIVEN_SEED:
             return "does not pass the seed on to Gymnasium"
-        after = _states(core)
-        used = [name for name, state in self._before.items() if after.get(name, state) != state]
+        used = [
+            name
+            for name, generator in _generators(core).items()
+            if (before := self._before.get(name)) and before[0] is generator
+            if before[1] != _state(generator)
+        ]
         return f"draws from {used[0]}" if used and not _seeds_by_hand(core) else None
 
 
-def _states(core: Any) -> dict[str, str]:
-    """Of the global generators, and of the env's own. One that is made in `reset` is not seen."""
-    owners = {"NumPy's global generator": np.random, "Python's global generator": random}
+def _generators(core: Any) -> dict[str, Any]:
+    """The global ones, and the env's own beside Gymnasium's."""
+    owners: dict[str, Any] = {
+        "NumPy's global generator": np.random,
+        "Python's global generator": random,
+    }
     for name, value in own_attributes(core).items():
-        if isinstance(value, GENERATORS) and name != "_np_random":
-            owners[f"its own generator {name}"] = value  # type: ignore[assignment]
-    return {name: _state(owner) for name, owner in owners.items()}
+        if isinstance(value, GENERATORS) and value is not vars(core).get("_np_random"):
+            owners[f"its own generator {name}"] = value
+    return owners
 
 
 def _state(owner: Any) -> str:

@@ -14,6 +14,7 @@ from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from gymnasium import Wrapper
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 
 from pgagents.envs.bookmark import own_attributes
@@ -22,7 +23,7 @@ from pgagents.envs.source import EnvHandle
 
 PLAYING = ("reset", "step", "render", "close", "action_masks")
 ABOUT_RENDERING = {"render_mode", "metadata", "spec", "_ezpickle_args", "_ezpickle_kwargs"}
-FIXED = ("gymnasium.", "builtins", "typing", "abc")  # modules whose classes nobody edits
+LIBRARIES = ("gymnasium.", "stable_baselines3.", "builtins", "typing", "abc")
 PHYSICS = (
     *("opt.gravity", "opt.timestep", "opt.wind", "opt.viscosity", "body_mass", "geom_size"),
     *("geom_friction", "dof_damping", "jnt_stiffness", "jnt_range", "actuator_gear"),
@@ -58,11 +59,15 @@ def fingerprint(handle: EnvHandle) -> int:
     """A digest of the env's wrappers, their settings, and the constants in their classes."""
     parts: list[Any] = [handle.spec and (handle.spec.id, handle.spec.max_episode_steps)]
     for layer in layers(handle.specimens[0]) if handle.specimens else []:
-        if not isinstance(layer, PassiveEnvChecker | OrderEnforcing):
-            parts.append(type(layer).__name__)
-            classes = [vars(x) for x in type(layer).__mro__ if not x.__module__.startswith(FIXED)]
-            members = [*_candidates(layer).items(), *(x for of in classes for x in of.items())]
-            parts += [(name, _constants(x)) for name, x in members if not name.startswith("__")]
+        if isinstance(layer, PassiveEnvChecker | OrderEnforcing):
+            continue
+        own = [kind for kind in type(layer).__mro__ if not kind.__module__.startswith(LIBRARIES)]
+        # The libraries' wrappers hold clock readings and buffers, so only their arguments count.
+        is_stock = isinstance(layer, Wrapper) and not own
+        settings = vars(layer).get("_saved_kwargs", {}) if is_stock else _candidates(layer)
+        members = [item for table in (settings, *map(vars, own)) for item in table.items()]
+        parts.append(type(layer).__name__)
+        parts += [(name, _constants(x)) for name, x in members if not name.startswith("__")]
     return zlib.crc32(repr([digest(part) for part in parts]).encode())
 
 
@@ -110,7 +115,11 @@ def _code_of(member: Any) -> Iterator[CodeType]:
 
 
 def digest(value: Any) -> int:
-    return zlib.crc32(repr(_outline(value, DEEPEST)).encode())
+    try:
+        outline = _outline(value, DEEPEST)
+    except Exception:  # an env may hold anything, such as a closed file or a tensor on a GPU
+        outline = type(value).__name__
+    return zlib.crc32(repr(outline).encode())
 
 
 def _outline(value: Any, depth: int) -> Any:
@@ -140,7 +149,7 @@ def _outline_array(value: Any, depth: int) -> Any:
         if not isinstance(value, np.ndarray) and prod(getattr(value, "shape", ())) > MOST_NUMBERS:
             value = value[:: prod(value.shape) // MOST_NUMBERS]  # a table or a file, to be copied
         array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError, OSError):  # such as a tensor with a gradient
+    except (TypeError, RuntimeError):  # a tensor with a gradient, or on another device
         return type(value).__name__
     sample = array.flat[:: array.size // MOST_NUMBERS + 1]
     if array.dtype.kind not in "biuf":

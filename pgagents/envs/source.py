@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -12,6 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from pgagents import checks
 from pgagents.envs.layers import is_sb3_vec_env
 from pgagents.envs.workers import WorkerVectorEnv
+from pgagents.processes import make_registered
 from pgagents.spaces.tree import leaves
 
 EnvSource = Any
@@ -112,6 +114,14 @@ class EnvHandle:
             self._is_to_close = False
             self.env.close()
 
+    def inherit(self, other: "EnvHandle") -> None:
+        """Take over the closing of an env that this one is, or wraps."""
+        self._is_to_close |= other.owns_env
+
+    @property
+    def owns_env(self) -> bool:
+        return self._is_to_close
+
     def shares_state_with(self, other: "EnvHandle") -> bool:
         """Whether stepping one would disturb the other."""
         mine, theirs = ({id(env.unwrapped) for env in (x.env, *x.members)} for x in (self, other))
@@ -155,6 +165,7 @@ def _members(env: Any) -> list[gym.Env[Any, Any]]:
 
 def _make(source: Any, copies: Copies) -> Any:
     make_one = (lambda: _make_by_id(source)) if isinstance(source, str) else source
+    as_given = cloudpickle.dumps(source) if copies.has_workers else b""
     first, n_envs = make_one(), copies.n_envs or copies.n_workers
     if n_envs in (None, 1) or not isinstance(first, gym.Env):
         return first
@@ -163,14 +174,28 @@ def _make(source: Any, copies: Copies) -> Any:
     spaces = gym.vector.utils.batch_space(space, n_envs), space
     if copies.n_workers and copies.has_workers:
         first.close()
-        # An id travels as its spec, because the workers may not have registered it.
-        maker = partial(gym.make, first.spec) if isinstance(source, str) and first.spec else source
+        makers = _for_workers(source, as_given, first, n_envs)
         timeout = copies.worker_timeout or WORKER_TIMEOUT
-        return WorkerVectorEnv([maker] * n_envs, copies.n_workers, timeout, first, spaces)
+        return WorkerVectorEnv(makers, copies.n_workers, timeout, first, spaces)
     members = [first, *(make_one() for _ in range(n_envs - 1))]
     for member in members:
         _require_same("observation", member.observation_space, space)
     return SyncVectorEnv([lambda x=member: x for member in members], observation_mode=spaces)
+
+
+def _for_workers(source: Any, as_given: bytes, first: gym.Env[Any, Any], n_envs: int) -> list[Any]:
+    """A function for each env. It takes along the env's id, which a worker may not know."""
+    spec = first.unwrapped.spec
+    registered = spec and gym.registry.get(spec.id)
+    if isinstance(source, str) and spec:
+        source = partial(gym.make, spec.id)
+        as_given = cloudpickle.dumps(source)
+    states = [as_given] * n_envs
+    if cloudpickle.dumps(source) != as_given:  # it counts its calls, so each env needs its turn
+        for index in range(1, n_envs):
+            states[index] = cloudpickle.dumps(source)
+            source().close()
+    return [partial(make_registered, state, registered) for state in states]
 
 
 def _make_by_id(env_id: str) -> gym.Env[Any, Any]:

@@ -1,7 +1,6 @@
 """The env that an agent trains in, or for a loaded agent what is known of it."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -47,12 +46,9 @@ class TrainingEnv:
     def handle(self) -> EnvHandle:
         if self._handle is None:
             recipe = self.require_recipe()
-            copies, source = self._copies, recipe.make
+            copies = self._copies
             n_envs = copies.n_envs or max(recipe.n_envs, copies.n_workers or 1)
-            if copies.has_workers:  # they may not have registered its id
-                with recipe.make() as env:
-                    source = partial(gym.make, env.spec)  # type: ignore[arg-type]
-            self.attach(EnvHandle(source, Copies.read(copies._asdict() | {"n_envs": n_envs})))
+            self.attach(EnvHandle(recipe.make, Copies.read(copies._asdict() | {"n_envs": n_envs})))
         assert self._handle is not None
         return self._handle
 

@@ -1,13 +1,16 @@
 """The vector env of `n_workers=`: a few processes, each with its share of the envs."""
 
+import os
+import signal
 import weakref
 from collections.abc import Sequence
 from concurrent import futures
 from contextlib import suppress
+from threading import Timer
 from typing import Any
 
 import gymnasium as gym
-from loky.process_executor import TerminatedWorkerError
+from loky.process_executor import BrokenProcessPool
 
 from pgagents.envs.remote import RemoteEnv, RemoteVectorEnv
 from pgagents.errors import RemoteEnvError
@@ -68,6 +71,7 @@ class _Pool:
 
     def __init__(self, size: int, timeout: float) -> None:
         self._workers, self.timeout = [start_worker() for _ in range(size)], timeout
+        self._pids = [worker.submit(os.getpid) for worker in self._workers]
         self._unsent: dict[int, tuple[str, bytes]] = {}
         self._answers: dict[int, futures.Future[dict[int, bytes]]] = {}
         self._fates: dict[int, str] = {}
@@ -81,9 +85,9 @@ class _Pool:
         number = env % len(self._workers)
         if number not in self._fates:
             answer = self._answers[env]
-            if not futures.wait([answer], self.timeout).done:
+            if not self._arrives(answer):
                 self._end(number, f"has not answered in {self.timeout:g} s (worker_timeout)")
-            elif isinstance(error := answer.exception(), TerminatedWorkerError):
+            elif isinstance(error := answer.exception(), BrokenProcessPool):
                 self._end(number, _death(error))
             else:
                 return answer.result()[env]  # or the env's own exception, with its traceback
@@ -92,13 +96,31 @@ class _Pool:
             "it, or go on in new workers with set_env."
         )
 
+    def _arrives(self, answer: futures.Future[Any]) -> bool:
+        try:
+            return bool(futures.wait([answer], self.timeout).done)
+        except KeyboardInterrupt:  # Python would wait for a stuck worker before it exits
+            timer = Timer(CLOSE_SECONDS, self._end_busy, [dict(self._answers)])
+            timer.daemon = True
+            timer.start()
+            raise
+
+    def _end_busy(self, answers: dict[int, futures.Future[Any]]) -> None:
+        for env, answer in answers.items():
+            if not answer.done():
+                number = env % len(self._workers)
+                self._fates.setdefault(number, f"was still busy {CLOSE_SECONDS} s after Ctrl-C")
+                if self._pids[number].done():  # at exit, its executor no longer takes orders
+                    with suppress(OSError):
+                        os.kill(self._pids[number].result(), signal.SIGTERM)
+
     def _flush(self) -> None:
         unsent, self._unsent, size = self._unsent, {}, len(self._workers)
         for number in {env % size for env in unsent} - self._fates.keys():
             share = {env: request for env, request in unsent.items() if env % size == number}
             try:
                 self._answers |= dict.fromkeys(share, self._workers[number].submit(serve, share))
-            except TerminatedWorkerError as error:
+            except BrokenProcessPool as error:
                 self._end(number, _death(error))
 
     def _end(self, number: int, fate: str) -> None:

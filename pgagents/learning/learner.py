@@ -1,5 +1,6 @@
 """A policy and all that trains it, built from two spaces."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from pgagents.learning.options import Options
 from pgagents.learning.prediction import Predictor
 from pgagents.logger import Logger
 from pgagents.networks import convolutions
+from pgagents.networks.weights import to_array
 from pgagents.policies.base import Design
 from pgagents.policies.edits import LayerEdits
 from pgagents.policies.registry import PolicySource, create_policy
@@ -144,6 +146,12 @@ class Learner(Stateful):
     def is_taught(self) -> bool:
         """Whether the actor started from the user's weights or demonstrations, which still hold."""
         return not self._is_relearning and "actor" not in self.normalization.untrained()
+
+    @property
+    def signature(self) -> int:
+        """A checksum of the actor's last layer, which any training or loading changes."""
+        weights = self.actor.network.weights.parameters[-2:]
+        return zlib.crc32(b"".join(to_array(weight).tobytes() for weight in weights))
 
     def _stage(self) -> Stage:
         return defaults.stage(self.age, self.options.PACE, self.is_taught, self.policy.action_codec)

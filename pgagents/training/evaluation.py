@@ -8,6 +8,7 @@ import numpy as np
 from pgagents import checks, sb3_names
 from pgagents.envs import Collector, EnvHandle, EnvSource
 from pgagents.envs.collector import Finished
+from pgagents.learning import Learner
 from pgagents.training.diagnosis import RECENT_EPISODES, relies_on_chance
 from pgagents.training.experience import Experience
 
@@ -16,6 +17,7 @@ STRETCH = 256  # steps kept in memory at a time
 
 class Agent(Protocol):
     experience: Experience
+    learner: Learner
 
     def playing(
         self, handle: EnvHandle, deterministic: bool, seed: int | None, limit: int | None = None
@@ -98,7 +100,7 @@ def evaluate_policy(
                 episodes += play_round(collector, render)
         rewards = [episode.reward for episode in episodes[:count]]
         if deterministic:
-            _compare_with_training(agent.experience, handle, rewards)
+            _compare_with_training(agent, handle, rewards)
     finally:
         handle.close()
     if return_episode_rewards:
@@ -106,9 +108,11 @@ def evaluate_policy(
     return float(np.mean(rewards)), float(np.std(rewards))
 
 
-def _compare_with_training(experience: Experience, handle: EnvHandle, rewards: list[float]) -> None:
+def _compare_with_training(agent: Agent, handle: EnvHandle, rewards: list[float]) -> None:
     """Not during training, when it is common for the most likely action to lag for a while."""
+    experience = agent.experience
     drawn = [episode.reward for episode in experience.history[-RECENT_EPISODES:]]
     is_trained = len(drawn) == RECENT_EPISODES and not experience.call
+    is_trained &= experience.played_by == agent.learner.signature
     if is_trained and relies_on_chance(rewards, drawn) and experience.is_like(handle):
         experience.diagnosis.warn("sampling", np.mean(rewards), np.mean(drawn))

@@ -37,6 +37,8 @@ class Experience:
         self._uncounted = 0
         self.diagnosis = Diagnosis()
         self.stop_reason: str | None = None
+        self.played_by: int | None = None
+        """The learner's `signature` when training last paused."""
         self._trained_in = env.fingerprint
         self._probation: tuple[int, bool] | None = None
         """The first episode in an env that may have changed, and whether it looks different."""
@@ -68,8 +70,10 @@ class Experience:
         if self._paused is not None:
             self._paused["env_random_states"] = []
         self.env, self.collector, self.diagnosis = env, None, Diagnosis()
-        self._start_probation()
-        if not earlier.shares_state_with(handle):
+        self._start_probation(is_other=True)
+        if earlier.shares_state_with(handle):
+            handle.inherit(earlier.handle())
+        else:
             earlier.close()
 
     def drop_batch(self) -> None:
@@ -79,9 +83,8 @@ class Experience:
         elif self._paused is not None:
             self._paused["batch"] = None
 
-    def _start_probation(self) -> None:
+    def _start_probation(self, is_other: bool) -> None:
         """A probation that is under way goes on, as its earlier episodes are of the trained env."""
-        is_other = self._trained_in not in (None, self.env.fingerprint)
         waiting = len(self._paused["finished"]) if self._paused else 0
         start, was_other = self._probation or (0, False)
         if not was_other:
@@ -144,6 +147,7 @@ class Experience:
             "root_seed": self._root_seed,
             "uncounted": self._uncounted,
             "collection": collection,
+            "played_by": self.played_by,
             "trained_in": self._trained_in,
             "probation": self._probation and list(self._probation),
         }
@@ -153,10 +157,10 @@ class Experience:
         self.run_id, self._seconds = state["run_id"], state["seconds"]
         self._timesteps, self._paused = state["timesteps"], state["collection"]
         self._uncounted = state.get("uncounted", 0)
-        self._trained_in = state.get("trained_in")
+        self._trained_in, self.played_by = state.get("trained_in"), state.get("played_by")
         self._probation = state.get("probation") and tuple(state["probation"])
         if self.env.fingerprint is not None:  # an env was given
-            self._start_probation()
+            self._start_probation(self._trained_in not in (None, self.env.fingerprint))
         if state["seed"] == self._seed:
             self._root_seed = state["root_seed"]
         elif self._paused is not None:

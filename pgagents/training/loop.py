@@ -10,14 +10,14 @@ from pgagents.envs import Batch, Collector
 from pgagents.envs.seeding import SeedWatch
 from pgagents.episode import Episode
 from pgagents.learning import Episodes, Steps
-from pgagents.training import selection
+from pgagents.training import evaluation, selection
 from pgagents.training.budget import Budget
 from pgagents.training.progress import Display, Reporter
 
 LONGEST_STRETCH = 1000  # env steps between two looks at the clock and the bar
 
 
-class Algorithm(selection.Agent, Protocol):
+class Algorithm(evaluation.Agent, Protocol):
     def forget_steps(self) -> None: ...
 
     def batch_plan(self) -> Steps | Episodes: ...
@@ -53,7 +53,7 @@ class TrainingLoop:
         learner = self._learner
         if learner.is_taught:  # it may never fail
             self._diagnosis.rule_out("rewards")
-        if learner.options.objective == "average":
+        if learner.options.objective == "average" or self._collector.has_limit:
             self._diagnosis.rule_out("endless")
         if learner.policy.observation_codec.has_one_member:
             self._diagnosis.rule_out("observations")
@@ -75,7 +75,7 @@ class TrainingLoop:
         reason = self._budget.outcome()
         if self._went_back_to is not None:
             reason += f"; kept the policy from step {self._went_back_to:,}"
-        self._experience.stop_reason = reason
+        self._experience.stop_reason, self._experience.played_by = reason, self._learner.signature
         self._reporter.close(reason)
 
     def _keep_the_best(self, checks: selection.Selection) -> None:

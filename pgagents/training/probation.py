@@ -27,10 +27,12 @@ def shows_a_change(history: Sequence[Episode], start: int, looks_different: bool
     if not looks_different:
         margin = max(np.ptp(earlier), abs(earlier.mean()))
         return len(earlier) == EARLIER and bool(later.max() < earlier.min() - margin)
+    if later.min() > earlier.max() + np.ptp(earlier):  # a lesser rise may just be learning
+        return True
     # The test of Mann and Whitney, which the units of the rewards and their outliers leave alone.
     wins = np.sign(later[:, None] - earlier).sum()
     spread = sqrt(len(later) * len(earlier) * (len(later) + len(earlier) + 1) / 3)
-    return bool(abs(wins) > SIGNIFICANT * spread)
+    return bool(-wins > SIGNIFICANT * spread)
 
 
 def when_as_good(history: Sequence[Episode], start: int, since: int) -> int:

@@ -1,7 +1,7 @@
 """For a `learn` call without a budget: check the policy as it trains, and end on its best one."""
 
 from copy import deepcopy
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from pgagents.envs import Collector
 from pgagents.envs.collector import Finished
 from pgagents.envs.normalizers import Statistics
 from pgagents.episode import WINDOW, recent_mean
-from pgagents.learning import Learner
 from pgagents.training import evaluation, plateau
 from pgagents.training.diagnosis import RECENT_EPISODES, is_far_below
 from pgagents.training.plateau import Check
@@ -21,10 +20,6 @@ LONGEST_EPISODE = 5  # times the longest in training: the most likely action can
 FIRST_CHECK_WITH_THRESHOLD = 50_000  # steps; a task that is solved sooner pays for no check
 SAMPLING_MARGIN = 3.0  # standard errors
 KEPT, PLAYOFF_SEEDS, PLAYOFF_MARGIN = 3, 16, 1.5
-
-
-class Agent(evaluation.Agent, Protocol):
-    learner: Learner
 
 
 class Snapshot(NamedTuple):
@@ -38,7 +33,7 @@ class Snapshot(NamedTuple):
 class Selection:
     """Checks borrow the training env between episodes. Their steps are not learned from."""
 
-    def __init__(self, agent: Agent, collector: Collector, has_threshold: bool) -> None:
+    def __init__(self, agent: evaluation.Agent, collector: Collector, has_threshold: bool) -> None:
         self._agent, self._collector, self._is_patient = agent, collector, has_threshold
         self._experience = agent.experience
         self._came_trained = agent.learner.age > 0 or agent.learner.is_taught
