@@ -15,7 +15,7 @@ from pgagents.networks.weights import to_array
 from pgagents.policies import BasePolicy
 from pgagents.spaces.distributions import Distribution
 
-FIRST_BARRIER, TAUGHT_BARRIER = 0.05, 0.0
+FIRST_BARRIER, TAUGHT_BARRIER = 0.05, 0.002  # with more, a taught choice may flip at random
 FIRST_LOG_STD_FLOOR, NOISE_HALF_LIFE = -1.2, 250_000
 CAUTIOUS_STEPS = 20_000
 
