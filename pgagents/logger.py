@@ -108,7 +108,7 @@ def _finite_numbers(value: Any) -> Array:
     """Those in an array or a list of numbers; none for anything else."""
     try:
         numbers = np.array([] if isinstance(value, str) else value, np.float64).ravel()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.zeros(0)
     return numbers[np.isfinite(numbers)]
 

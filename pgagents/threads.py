@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 _lock = RLock()
-_active: list["one_thread"] = []
+_active: list[one_thread] = []
 
 
 @cache

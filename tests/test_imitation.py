@@ -131,5 +131,5 @@ def test_frozen_layers_and_the_critic_stay_as_they_are():
     kept = [agent.policy.actor[1][0].weight, *agent.policy.critic.parameters()]
     before = [weight.clone() for weight in kept]
     agent.imitate([[0], [1]], [1, 0])
-    assert all(map(torch.equal, kept, before))
+    assert all(map(torch.equal, kept, before, strict=True))
     assert agent.predict([[0], [1]], True)[0].tolist() == [1, 0]

@@ -5,11 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, ClassVar, Generic, cast, overload
+from typing import IO, Any, ClassVar, Self, cast, overload
 
 import numpy as np
 import torch
-from typing_extensions import Self, TypeVar
 
 from pgagents import checks, sb3_names
 from pgagents.agent.class_only import class_only
@@ -39,10 +38,8 @@ from pgagents.training.experience import Experience, create_collector
 from pgagents.training.loop import TrainingLoop
 from pgagents.training.progress import Display
 
-OptionsT = TypeVar("OptionsT", bound=Options, default=Options)
 
-
-class BaseAgent(Stateful, ABC, Generic[OptionsT]):
+class BaseAgent[OptionsT: Options = Options](Stateful, ABC):
     """What all agents share. An algorithm defines `train`, and may redefine the other hooks.
 
     Args:

@@ -1,10 +1,9 @@
 """Actor-critic: the policy gradient, weighted by a critic's TD errors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from typing_extensions import Self
 
 from pgagents import checks
 from pgagents.agent.base import BaseAgent

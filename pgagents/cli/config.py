@@ -1,10 +1,9 @@
 """A TOML file, as the command line's arguments that it stands for."""
 
+import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-
-import tomli
 
 PAIRS = ("set", "env-set")
 
@@ -12,7 +11,7 @@ PAIRS = ("set", "env-set")
 def read_config(path: Path) -> tuple[str | None, list[str]]:
     """The env, if the file names one, and the other arguments."""
     try:
-        table = tomli.loads(path.read_text("utf-8-sig"))
+        table = tomllib.loads(path.read_text("utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path} is not TOML in UTF-8: {error}") from None
     env = table.pop("env", None)

@@ -15,7 +15,7 @@ class Interruptions(ExitStack):
 
     are_allowed = True
 
-    def __enter__(self) -> "Interruptions":
+    def __enter__(self) -> Interruptions:
         for number in SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 self.callback(signal.signal, number, signal.signal(number, self._interrupt))

@@ -16,10 +16,10 @@ class Observed(NamedTuple):
     masks: Array
     states: Array
 
-    def select(self, index: Any) -> "Observed":
+    def select(self, index: Any) -> Observed:
         return Observed(self.rows[index], self.masks[index], self.states[index])
 
-    def unmasked(self) -> "Observed":
+    def unmasked(self) -> Observed:
         return Observed(self.rows, self.masks[:, :0], self.states)
 
     def inputs(self, codec: ObservationCodec) -> Array:
@@ -28,7 +28,7 @@ class Observed(NamedTuple):
         return np.concatenate((features, self.states), -1) if self.states.size else features
 
     @staticmethod
-    def join(parts: Sequence["Observed"]) -> "Observed":
+    def join(parts: Sequence[Observed]) -> Observed:
         return Observed(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -62,7 +62,7 @@ class Batch(NamedTuple):
     """(S,) For a Q critic, the action that is taken next."""
 
     @staticmethod
-    def of(steps: Sequence[Any], segments: Sequence[Any]) -> "Batch":
+    def of(steps: Sequence[Any], segments: Sequence[Any]) -> Batch:
         """A new batch, from the fields above without `is_new` and `final_actions`."""
         is_new, final_actions = np.ones(len(steps[1]), bool), np.zeros(len(segments[0]), np.int32)
         return Batch._make([*steps, is_new, *segments, final_actions])
@@ -75,7 +75,7 @@ class Batch(NamedTuple):
     def n_segments(self) -> int:
         return len(self.last)
 
-    def tail(self, count: int) -> "Batch":
+    def tail(self, count: int) -> Batch:
         """The last `count` steps."""
         start = max(0, self.n_steps - count)
         split = self._fields.index("last")
@@ -87,7 +87,7 @@ class Batch(NamedTuple):
         return tail._replace(last=tail.last - start)
 
     @staticmethod
-    def join(parts: Sequence["Batch"]) -> "Batch":
+    def join(parts: Sequence[Batch]) -> Batch:
         if len(parts) == 1:
             return parts[0]
         offsets = np.cumsum([0, *(part.n_steps for part in parts[:-1])])
@@ -105,6 +105,6 @@ class Batch(NamedTuple):
         return self._asdict() | {"seen": self.seen._asdict(), "final": self.final._asdict()}
 
     @staticmethod
-    def from_data(data: dict[str, Any]) -> "Batch":
+    def from_data(data: dict[str, Any]) -> Batch:
         fields: dict[str, Any] = {key: Observed(**data[key]) for key in ("seen", "final")}
         return Batch(**data | fields)

@@ -69,7 +69,7 @@ class RecipeWriter:
         handle = self._handle
         if not 0 < len(self._settings) == len(handle.specimens):
             return None
-        first, *others = map(self._describe, handle.specimens, self._settings)
+        first, *others = map(self._describe, handle.specimens, self._settings, strict=True)
         if not (
             handle.is_single or type(handle.env) in (gym.vector.SyncVectorEnv, WorkerVectorEnv)
         ):

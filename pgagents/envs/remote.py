@@ -31,7 +31,7 @@ class RemoteEnv(gym.Env[Any, Any], ABC):
     def receive(self) -> Any:
         return cloudpickle.loads(self.fetch())
 
-    def made(self) -> "RemoteEnv":
+    def made(self) -> RemoteEnv:
         vars(self).update(self.receive())
         return self
 

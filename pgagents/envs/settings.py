@@ -149,7 +149,7 @@ def _outline_array(value: Any, depth: int) -> Any:
         if not isinstance(value, np.ndarray) and prod(getattr(value, "shape", ())) > MOST_NUMBERS:
             value = value[:: prod(value.shape) // MOST_NUMBERS]  # a table or a file, to be copied
         array = np.asarray(value)
-    except (TypeError, RuntimeError):  # a tensor with a gradient, or on another device
+    except TypeError, RuntimeError:  # a tensor with a gradient, or on another device
         return type(value).__name__
     sample = array.flat[:: array.size // MOST_NUMBERS + 1]
     if array.dtype.kind not in "biuf":

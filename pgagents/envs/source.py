@@ -21,9 +21,9 @@ EnvSource = Any
 
 MAX_ENVS, MAX_WORKERS, WORKER_TIMEOUT = 2**16, 1024, 600.0
 BOX2D_ADVICE = (
-    "This env needs Box2D, which comes with pgagents only where it has a wheel (Python 3.13 at "
-    "most, and not Linux on ARM). With a C++ compiler, build it: pip install swig, then "
-    'pip install "gymnasium[box2d]".'
+    "This env needs Box2D, which has no wheel for this Python. With a C++ compiler, and your "
+    "virtual environment activated, build it: pip install swig setuptools, then "
+    "pip install --no-build-isolation box2d-py"
 )
 OLD_GYM_ADVICE = (
     "Port it to Gymnasium (reset(seed=None, options=None) returns obs, info; step returns obs, "
@@ -39,7 +39,7 @@ class Copies(NamedTuple):
     worker_timeout: float | None = None
 
     @classmethod
-    def read(cls, options: Mapping[str, Any]) -> "Copies":
+    def read(cls, options: Mapping[str, Any]) -> Copies:
         """From among an agent's options, checked."""
         n_envs, n_workers, timeout = map(options.get, cls._fields)
         if n_workers is not None:
@@ -114,7 +114,7 @@ class EnvHandle:
             self._is_to_close = False
             self.env.close()
 
-    def inherit(self, other: "EnvHandle") -> None:
+    def inherit(self, other: EnvHandle) -> None:
         """Take over the closing of an env that this one is, or wraps."""
         self._is_to_close |= other.owns_env
 
@@ -122,7 +122,7 @@ class EnvHandle:
     def owns_env(self) -> bool:
         return self._is_to_close
 
-    def shares_state_with(self, other: "EnvHandle") -> bool:
+    def shares_state_with(self, other: EnvHandle) -> bool:
         """Whether stepping one would disturb the other."""
         mine, theirs = ({id(env.unwrapped) for env in (x.env, *x.members)} for x in (self, other))
         return not mine.isdisjoint(theirs)
@@ -206,7 +206,7 @@ def _make_by_id(env_id: str) -> gym.Env[Any, Any]:
 
 
 def make(env_id: str | EnvSpec, **kwargs: Any) -> gym.Env[Any, Any]:
-    """`gymnasium.make`, with advice that works where Box2D has no wheel."""
+    """`gymnasium.make`, whose own advice on Box2D fails in pip's isolated build."""
     try:
         return gym.make(env_id, **kwargs)
     except gym.error.DependencyNotInstalled as error:

@@ -1,10 +1,9 @@
 """The env that an agent trains in, or for a loaded agent what is known of it."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
-from typing_extensions import Self
 
 from pgagents.envs.normalizers import Normalizers, Statistics
 from pgagents.envs.recipe import Recipe, RecipeWriter, UnknownEnvError

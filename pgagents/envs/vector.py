@@ -54,7 +54,7 @@ class VectorCollector(Collector):
         except EnvDataError as error:
             env = self._stepper.suspect
             is_reset = self.is_between_episodes or self.num_episodes > episodes
-            located = self._locate(error, 0 if is_reset else self._times[env] + 1)
+            located = self._locate(error, 0 if is_reset else int(self._times[env]) + 1)
             raise EnvDataError(f"{located} It came from env {env}.") from None
 
     def _start(self) -> None:

@@ -24,7 +24,7 @@ def log_std_floor(policy: BasePolicy, maturity: float) -> Array:
     """The least log σ of each `Box` action number, in the env's units."""
     first = policy.log_std_init
     least = min(first, FIRST_LOG_STD_FLOOR) - log1p(maturity / NOISE_HALF_LIFE)
-    return policy.first_log_stds() + least - first
+    return np.asarray(policy.first_log_stds() + least - first)
 
 
 class Barrier(Addition):

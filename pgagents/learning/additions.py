@@ -17,7 +17,7 @@ from pgagents.policies import BasePolicy
 from pgagents.policies.module import ModulePolicy
 
 
-def default_additions(policy: BasePolicy, actor: Network, options: Options) -> "Additions":
+def default_additions(policy: BasePolicy, actor: Network, options: Options) -> Additions:
     additions, actions = Additions(), policy.action_codec
     if options.IS_SOFT and options.design == "tuned":
         additions.append(Caution())

@@ -73,7 +73,7 @@ class Critic(Stateful):
         """(N, 1) for V, (N, number of actions) for Q."""
         mean, spread = self.scale.read()
         values: Array = self.network.run(seen.inputs(self._codec)).astype(np.float64)
-        return values * spread + mean
+        return np.asarray(values * spread + mean)
 
     def state_values(self, seen: Observed, outputs: Callable[[], Array]) -> Any:
         """V(s), given a way to get the policy's outputs there."""

@@ -35,7 +35,7 @@ class Demonstrations(NamedTuple):
     @staticmethod
     def read(
         policy: BasePolicy, observations: Any, actions: Any, episode_starts: Any, masks: Any
-    ) -> "Demonstrations":
+    ) -> Demonstrations:
         codec = policy.action_codec
         rows = policy.observation_codec.pack_any(observations)
         if rows.ndim != 2 or not len(rows):

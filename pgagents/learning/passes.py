@@ -44,7 +44,7 @@ class PolicyPass:
         gaps = np.nan_to_num(self.log_prob - self.batch.log_probs[self.steps])
         return np.asarray(np.exp(np.minimum(gaps, log(LARGEST_RATIO))))
 
-    def grad_log_prob(self, weights: Any) -> "PolicyGradient":
+    def grad_log_prob(self, weights: Any) -> PolicyGradient:
         """Σ_t w_t ∇log π(a_t|s_t), for `actor.ascend`. Divide it by a number for a mean."""
         if np.shape(weights) != (len(self.actions),):
             raise ValueError(
@@ -59,7 +59,7 @@ class PolicyGradient(NamedTuple):
     weights: Array
     divisor: float = 1
 
-    def __truediv__(self, divisor: float) -> "PolicyGradient":
+    def __truediv__(self, divisor: float) -> PolicyGradient:
         return PolicyGradient(self.pi, self.weights, self.divisor * divisor)
 
 

@@ -24,8 +24,7 @@ from pgagents.networks.weights import Weights, view
 
 MAX_PATCHES = 4096  # of a convolution's inputs, for its curvature
 CHUNK_NUMBERS = 2**20
-_read_capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # older releases lack it
-HAS_BFLOAT16 = bool(_read_capabilities().get("avx512_bf16"))
+HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 _MAY_ROUND = ContextVar("may_round", default=False)
 
 
@@ -107,7 +106,8 @@ def single(rescale: Rescale, picture: PictureEncoder, linear: ops.Linear) -> lis
     def gather(rows: Array) -> Array:
         padded = np.zeros((*rows.shape[:-1], len(shift) + 1), np.float32)
         np.multiply(rows - shift, scale, out=padded[..., 1:])
-        return padded.take(places, axis=-1).reshape(-1, patch_size)
+        patches: Array = padded.take(places, axis=-1)
+        return patches.reshape(-1, patch_size)
 
     return [ops.Op(gather), linear, ops.relu(width), _ByChannel(n_patches, width)]
 

@@ -81,7 +81,7 @@ class ActionCodec:
         return parts[0] if isinstance(self.space, simple) else Joint(parts, part_columns)
 
     def _build_decoder(self) -> Callable[[Any], Any]:
-        decoders = list(map(self._leaf_decoder, self.leaves, self.columns))
+        decoders = list(map(self._leaf_decoder, self.leaves, self.columns, strict=True))
         if not self.leaves[0].path:
             return decoders[0]
         slices = consecutive_slices([leaf.size for leaf in self.leaves])

@@ -228,7 +228,7 @@ class ObservationCodec:
     def _numbers(self, leaf: Leaf, observations: Any) -> Array:
         try:
             value = leaf.pick(observations)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise EnvDataError(
                 f"There is no {leaf.name(self._role)} in {observations!r:.200}; "
                 f"the {self._role} space is {self.space}."
@@ -236,7 +236,7 @@ class ObservationCodec:
         try:
             numbers = to_numpy(value)
             return numbers if numbers.dtype.kind in "biuf" else numbers.astype(np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise EnvDataError(
                 f"The {leaf.name(self._role)} is not an array of numbers: {value!r:.200}."
             ) from None

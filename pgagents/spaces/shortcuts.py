@@ -35,7 +35,7 @@ def quick_packer(leaves: list[Leaf], columns: list[slice]) -> Callable[[Any], Ar
             try:
                 for key in path:
                     value = value[key]
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 return None
             if not write(value, row):
                 return None
@@ -103,7 +103,8 @@ def _integers_writer(leaf: Leaf, place: slice, first_column: int) -> Writer:
         if type(value) is np.ndarray and value.shape == shape and value.dtype.kind in "iub":
             numbers = value.ravel().tolist()
             row[place] = value.ravel() + shifts
-            return all(map(le, starts, numbers)) and all(map(lt, numbers, stops))
+            is_above = all(map(le, starts, numbers, strict=True))
+            return is_above and all(map(lt, numbers, stops, strict=True))
         return False
 
     return write

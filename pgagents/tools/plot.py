@@ -29,8 +29,8 @@ def plot_learning_curve(
     window: int = WINDOW,
     threshold: float | Literal["auto"] | None = "auto",
     title: str | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the return of the training episodes, and return the Matplotlib axes.
 
     Args:
@@ -88,14 +88,14 @@ def _shared_threshold(runs: list[Any]) -> float | None:
     return found.pop() if len(found) == 1 else None
 
 
-def _new_axes(for_pyplot: bool) -> "Axes":
+def _new_axes(for_pyplot: bool) -> Axes:
     # A bare Figure needs no screen, and does not pile up in pyplot's list of open figures.
     module = require("matplotlib.pyplot" if for_pyplot else "matplotlib.figure", "plot")
     axes: Axes = (module.figure if for_pyplot else module.Figure)(**FIGURE).subplots()
     return axes
 
 
-def _draw_one(ax: "Axes", curve: Curve, axis: str, window: int) -> Any:
+def _draw_one(ax: Axes, curve: Curve, axis: str, window: int) -> Any:
     (line,) = ax.plot(curve[axis], trailing_mean(curve["reward"], window), zorder=3)
     ax.scatter(
         curve[axis], curve["reward"], s=5, color=line.get_color(), alpha=0.25, lw=0, rasterized=True
@@ -103,7 +103,7 @@ def _draw_one(ax: "Axes", curve: Curve, axis: str, window: int) -> Any:
     return line
 
 
-def _draw_band(ax: "Axes", curves: list[Curve], axis: str, window: int) -> Any:
+def _draw_band(ax: Axes, curves: list[Curve], axis: str, window: int) -> Any:
     start, end = max(c[axis][0] for c in curves), max(c[axis][-1] for c in curves)
     grid = np.linspace(start, end, BAND_POINTS)
     heights = [np.interp(grid, c[axis], trailing_mean(c["reward"], window)) for c in curves]
@@ -113,7 +113,7 @@ def _draw_band(ax: "Axes", curves: list[Curve], axis: str, window: int) -> Any:
     return line
 
 
-def _annotate(ax: "Axes", axis: str, window: int, title: str | None) -> None:
+def _annotate(ax: Axes, axis: str, window: int, title: str | None) -> None:
     ax.set_xlabel(X_LABELS[axis])
     ax.set_ylabel("Return" if window == 1 else f"Return (mean of the last {window} episodes)")
     ax.xaxis.set_major_formatter(require("matplotlib.ticker", "plot").EngFormatter(sep=""))

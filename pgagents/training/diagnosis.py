@@ -1,6 +1,6 @@
 """Warnings about a run that cannot learn. Each is given once, and takes no step of the env."""
 
-import inspect
+import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +22,7 @@ BOUND_STEPS, BOUND_SHARE, BOUND_MARGIN, SAMPLE_EVERY = 20_000, 0.95, 0.01, 200
 MANY_EPISODES, MANY_STEPS, SHORTEST_EPISODE = 10_000, 1_000_000, 10
 FAR, FEWEST_RETURNS, RECENT_EPISODES = 0.1, 5, 30
 
+PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"  # a warning points to the first line outside it
 ADVICE = {
     "rewards": (
         "Every step has paid {:g} for {:,} steps, and all episodes the same, so there is nothing "
@@ -85,7 +86,9 @@ class Diagnosis:
     def warn(self, kind: str, *facts: Any) -> None:
         if kind not in self._given:
             self._given.add(kind)
-            warnings.warn(ADVICE[kind].format(*facts), TrainingWarning, _callers_level())
+            warnings.warn(
+                ADVICE[kind].format(*facts), TrainingWarning, skip_file_prefixes=(PACKAGE,)
+            )
 
     def rule_out(self, kind: str) -> None:
         self._given.add(kind)
@@ -147,9 +150,3 @@ class Diagnosis:
         is_long = length >= SHORTEST_EPISODE and episodes * length >= MANY_STEPS
         if episodes >= MANY_EPISODES and is_long:
             self.warn("episodes", episodes, int(episodes * length))
-
-
-def _callers_level() -> int:
-    """The `stacklevel` of the first line outside this package."""
-    package, frames = str(Path(__file__).parents[1]), inspect.stack(0)[1:]
-    return next((i for i, x in enumerate(frames, 1) if not x.filename.startswith(package)), 1)

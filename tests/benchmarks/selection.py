@@ -13,7 +13,7 @@ class Entry(NamedTuple):
     seed: int = 0
 
     @classmethod
-    def of(cls, row: dict) -> "Entry":
+    def of(cls, row: dict) -> Entry:
         return cls(row["contender"], row["task"], row["seed"])
 
 

@@ -100,7 +100,7 @@ def test_entropy_and_its_gradient(name):
 @each_case
 def test_kl(name):
     old, new = Pair(name), Pair(name, seed=1)
-    expected = sum(map(td.kl_divergence, old.parts, new.parts))
+    expected = sum(map(td.kl_divergence, old.parts, new.parts, strict=True))
     assert_allclose(old.ours.kl(old.outputs, new.outputs), expected.detach(), **TOLERANCE)
     assert_allclose(old.ours.kl(old.outputs, old.outputs), 0, atol=1e-6)
 
@@ -124,7 +124,7 @@ def test_samples_have_a_score_of_mean_zero_whose_covariance_is_the_fisher_matrix
     scores = pair.ours.score(outputs, pair.draw(outputs)).astype(np.float64)
 
     def divergence(new):
-        return sum(map(td.kl_divergence, pair.parts, CASES[name][2](new))).sum()
+        return sum(map(td.kl_divergence, pair.parts, CASES[name][2](new), strict=True)).sum()
 
     width = outputs.shape[1]
     fisher = torch.autograd.functional.hessian(divergence, pair.tensor).reshape(width, width)

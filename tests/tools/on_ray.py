@@ -135,7 +135,9 @@ class TestTwoNodes:
                 agent.learn(total_timesteps=1000)
             path = agent.save("rescued")
         loaded = ActorCritic.load(path, "CartPole-v1")
-        assert all(map(torch.equal, loaded.policy.parameters(), agent.policy.parameters()))
+        assert all(
+            map(torch.equal, loaded.policy.parameters(), agent.policy.parameters(), strict=True)
+        )
         assert loaded.learn(total_timesteps=50).num_timesteps == agent.num_timesteps + 50 > 140
 
     def test_an_envs_own_error_keeps_its_type(self):

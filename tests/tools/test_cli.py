@@ -74,7 +74,14 @@ def test_a_resumed_run_equals_an_unbroken_one(pgagents, agent):
     pgagents(f"train CartPole-v1 --agent {agent} --seed 0 --episodes 60 --out whole")
     pgagents(f"train CartPole-v1 --agent {agent} --seed 0 --episodes 30")
     pgagents("train CartPole-v1 --resume --episodes 30")
-    assert all(map(torch.equal, saved().policy.parameters(), saved("whole").policy.parameters()))
+    assert all(
+        map(
+            torch.equal,
+            saved().policy.parameters(),
+            saved("whole").policy.parameters(),
+            strict=True,
+        )
+    )
     rewards = [read_curve(Path(run, "episodes.csv"))["reward"].tolist() for run in (RUN, "whole")]
     assert rewards[0] == rewards[1]
     assert "has used its budget" in pgagents("train CartPole-v1 --resume")

@@ -86,7 +86,7 @@ def test_runs_equal_those_made_here_with_local_names_masks_and_memory():
     there = comparison.runs[3]
     assert [episode[:3] for episode in there.history] == [episode[:3] for episode in here.history]
     saved = BaseAgent.load(there.model_path)
-    assert all(map(torch.equal, saved.policy.parameters(), here.policy.parameters()))
+    assert all(map(torch.equal, saved.policy.parameters(), here.policy.parameters(), strict=True))
 
 
 def test_failures_lose_no_other_run_and_only_they_are_repeated(monkeypatch):

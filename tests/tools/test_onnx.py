@@ -92,7 +92,7 @@ def test_it_equals_predict_at_any_batch_size(case):
         actions, _ = agent.predict(observations, deterministic=True)
         assert_same(run(named("observation", observations)), named("action", actions))
     assert torch.equal(random_state, torch.get_rng_state())
-    assert all(map(torch.equal, weights, agent.policy.parameters()))
+    assert all(map(torch.equal, weights, agent.policy.parameters(), strict=True))
     assert [path.name for path in Path().iterdir()] == ["policy.onnx"]
     assert b"deployed_policy.py" not in Path("policy.onnx").read_bytes()
 

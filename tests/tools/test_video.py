@@ -56,7 +56,7 @@ def test_filming_leaves_training_as_it_would_have_been():
     filmed, plain = (PPO("MlpPolicy", "CartPole-v1", n_steps=32, seed=0) for _ in range(2))
     record_video(filmed.learn(total_timesteps=50), "a.gif", deterministic=False, max_steps=2)
     filmed.learn(total_timesteps=50), plain.learn(total_timesteps=100)
-    assert all(map(torch.equal, filmed.policy.parameters(), plain.policy.parameters()))
+    assert all(map(torch.equal, filmed.policy.parameters(), plain.policy.parameters(), strict=True))
 
 
 def test_refusals(cartpole_agent):

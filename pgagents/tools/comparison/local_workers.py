@@ -11,9 +11,7 @@ from pgagents.processes import start_worker
 from pgagents.tools.comparison.trial import Outcome, run_trial
 
 
-def run_locally(
-    trials: Sequence[bytes], workers: int | None
-) -> Generator[tuple[int, Outcome], None, None]:
+def run_locally(trials: Sequence[bytes], workers: int | None) -> Generator[tuple[int, Outcome]]:
     """Each trial's index and outcome, as they finish."""
     waiting, idle = list(enumerate(trials))[::-1], list[Any]()
     running: dict[Any, tuple[int, Any]] = {}

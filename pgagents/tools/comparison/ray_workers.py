@@ -9,7 +9,7 @@ from pgagents.tools.ray_connection import connect
 
 def run_on_ray(
     trials: Sequence[bytes], workers: int | None, address: str | None
-) -> Generator[tuple[int, Outcome], None, None]:
+) -> Generator[tuple[int, Outcome]]:
     """Each trial's index and outcome, as they finish."""
     ray = connect(address)
     # A run whose node was lost deserves a second try; one that crashes twice is at fault itself.

@@ -84,7 +84,7 @@ class Comparison:
         solved = sum(map(math.isfinite, steps))
         return row._replace(solved=solved, steps_to_solve=float(np.median(steps)))
 
-    def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> "Axes":
+    def plot(self, path: str | os.PathLike[str] | None = None, **options: Any) -> Axes:
         """Each setting's learning curve over its seeds. See `plot_learning_curve`."""
         histories = {
             label: [run.history for run in runs if run.history]
@@ -106,7 +106,7 @@ class Comparison:
         rows = [HEADINGS, *map(_cells, self.table)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
             for row in rows
         ]
         if (threshold := self.reward_threshold) is not None:

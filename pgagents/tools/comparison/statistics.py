@@ -30,4 +30,4 @@ def steps_to_solve(history: Sequence[Episode], threshold: float) -> float:
     """The env steps until the mean of 100 episodes in a row reached the threshold, or inf."""
     means = trailing_mean(np.array([episode.reward for episode in history]), WINDOW)
     solved = np.flatnonzero(means[WINDOW - 1 :] >= threshold)
-    return history[solved[0] + WINDOW - 1].timesteps if len(solved) else math.inf
+    return history[int(solved[0]) + WINDOW - 1].timesteps if len(solved) else math.inf

@@ -29,7 +29,7 @@ class Slot:
             record = json.loads(self._record.read_bytes())
             history = tuple(Episode(*episode) for episode in record["history"])
             return self._run(Outcome(float(record["score"]), history))
-        except (FileNotFoundError, ValueError, LookupError, TypeError):
+        except FileNotFoundError, ValueError, LookupError, TypeError:
             return None
 
     def keep(self, outcome: Outcome) -> Run:
