@@ -19,8 +19,11 @@ from pgagents.errors import RemoteEnvError
 
 
 def start_worker() -> Any:
-    threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-    return loky.ProcessPoolExecutor(1, initializer=_prepare, initargs=(os.getpid(),), env=threads)
+    env = {
+        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"),
+        "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or a worker that grows is replaced, with its envs
+    }
+    return loky.ProcessPoolExecutor(1, initializer=_prepare, initargs=(os.getpid(),), env=env)
 
 
 def _prepare(parent: int) -> None:

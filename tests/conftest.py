@@ -1,8 +1,13 @@
 """Fixtures that repeat a test for each kind of agent."""
 
+import multiprocessing
+
 import pytest
 
 from tests.agents import ALGORITHMS, ON_POLICY, VARIANTS
+
+# Or each process of an AsyncVectorEnv would spend seconds importing these.
+multiprocessing.set_forkserver_preload(["pgagents.algorithms", "stable_baselines3", "pytest"])
 
 
 @pytest.fixture(params=ALGORITHMS)

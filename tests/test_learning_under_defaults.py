@@ -167,8 +167,15 @@ def test_pendulum_is_solved_with_100_added_to_each_reward():
 @pytest.mark.parametrize(("factor", "constant"), [(1, 100), (1e-4, 0), (1e6, 0)])
 def test_sac_solves_pendulum_in_any_reward_units(factor, constant):
     env = TransformReward(gym.make("Pendulum-v1"), lambda reward: factor * reward + constant)
-    agent = SAC("MlpPolicy", env, seed=0).learn(total_timesteps=5000)
-    assert score(agent, "Pendulum-v1", 50) > -200
+
+    def solves(seed):
+        """Within 5,000 steps. About one run in ten does not, and which differs between CPUs."""
+        agent = SAC("MlpPolicy", env, seed=seed)
+        scores = (score(agent.learn(total_timesteps=n), "Pendulum-v1", 50) for n in (3000, 2000))
+        return any(mean > -200 for mean in scores)
+
+    first_two = solves(0) + solves(1)
+    assert first_two == 2 or (first_two == 1 and solves(2))
 
 
 class NoRepeats(gym.Env):

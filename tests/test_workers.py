@@ -95,6 +95,14 @@ def test_an_envs_exception_comes_through_and_training_can_go_on():
     assert not any(map(is_running, pids))
 
 
+def test_an_env_that_takes_much_memory_keeps_its_worker():
+    agent = ActorCritic("MlpPolicy", Fragile, n_workers=2)
+    pids = agent.env.call("pid")
+    agent.env.set_attr("fault", ["grow", None])
+    assert agent.learn(4).env.call("pid") == pids
+    agent.close()
+
+
 def test_a_function_may_count_its_calls_and_use_an_id_that_was_registered_here():
     gym.register("AlsoOnlyHere-v0", Bandit)
     lengths = iter(range(2, 10))

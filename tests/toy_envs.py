@@ -161,6 +161,9 @@ class Fragile(Bandit):
             time.sleep(1000)
         if fault == "raise":
             raise KeyError("no such part")
+        if fault == "grow":
+            self.table = np.ones(400_000_000, np.uint8)
+            time.sleep(1.1)  # loky looks at a worker's memory once a second
         if fault == "jam":
             raise JamError("belt", 3)
         return super().step(action)

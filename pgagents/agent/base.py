@@ -402,7 +402,7 @@ class BaseAgent[OptionsT: Options = Options](Stateful, ABC):
             return getattr(self.options, name)
         if name in sb3_names.INSTEAD:
             raise AttributeError(sb3_names.explanation(name))
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return object.__getattribute__(self, name)  # for a property's own error, if it is one
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.options_class.__dataclass_fields__:

@@ -124,6 +124,8 @@ def digest(value: Any) -> int:
 
 def _outline(value: Any, depth: int) -> Any:
     """Plain data by its contents, the same on any machine; any other object by its kind."""
+    if isinstance(value, np.timedelta64 | np.datetime64):
+        return str(value)
     if isinstance(value, int | float | np.number | np.bool_):
         return f"{value + 0:.12g}"
     if isinstance(value, str | os.PathLike):

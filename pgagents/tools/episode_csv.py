@@ -138,5 +138,5 @@ def _latest_branch(numbers: Array) -> Array:
         return first_rows
     if np.isin(np.flatnonzero(np.diff(numbers) < 0) + 1, first_rows).any():
         raise ValueError("it repeats episode numbers and has been sorted, so its runs are mixed")
-    least_later = np.minimum.accumulate(np.append(numbers[1:], np.inf)[::-1])[::-1]
+    least_later = np.minimum.accumulate(np.r_[numbers[1:], [np.inf]][::-1])[::-1]
     return np.flatnonzero(numbers < least_later)
