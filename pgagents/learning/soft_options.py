@@ -24,7 +24,7 @@ SB3_LEARNING_RATE = 3e-4
 
 USUAL_CAPACITY, MAX_BATCH, MAX_N_STEPS = 1_000_000, 2**20, 1000
 LONGEST_WARM_UP_BATCH = 1000  # a batch is held whole, and for a moment as floats
-STEPS_PER_UPDATE, RAMP_STEPS = 6, 1000  # the first rises from 1, by 1 in so many steps
+STEPS_PER_UPDATE, RAMP_STEPS = 6, 2000  # the first rises from 1, by 1 in so many steps
 LATEST_PART, LATEST_SHARE = 0.1, 0.4  # this part of the run fills this share of a minibatch
 # The noise of an action's numbers adds up. With few, it can last, and long targets can bear it.
 FEW_NUMBERS, NOISE_CORRELATION = 4, 0.5
