@@ -92,6 +92,22 @@ def test_an_env_that_pays_the_same_sets_nothing_back(trained, env):
     assert agent.learn(total_timesteps=500).gamma == trained.gamma
 
 
+@pytest.mark.parametrize(("target", "is_kept"), [(0.7, True), (0.69, False)])
+def test_recent_steps_are_dropped_at_once_if_the_env_differs(trained, target, is_kept):
+    agent = copy.deepcopy(trained)
+    agent.set_env(Aim(target))
+    recent = agent.learn(1).critic.state_dict()["recent"]
+    assert (recent["steps"] is not None) == is_kept
+
+
+def test_an_agent_that_moves_after_each_episode_still_learns():
+    agent = ActorCritic("MlpPolicy", Aim(), seed=0)
+    for target in np.random.default_rng(0).uniform(0.6, 0.8, 400):
+        agent.set_env(Aim(target))
+        agent.learn(1)
+    assert aim(agent) == pytest.approx(0.7, abs=0.2)
+
+
 def test_a_run_that_is_saved_while_it_adapts_resumes_exactly(trained, tmp_path):
     first = copy.deepcopy(trained)
     first.set_env(Aim(-0.7))

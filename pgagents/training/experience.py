@@ -39,6 +39,9 @@ class Experience:
         self.stop_reason: str | None = None
         self.played_by: int | None = None
         """The learner's `signature` when training last paused."""
+        self.has_moved = False
+        """Whether the env looks unlike the one that the latest episodes were all played in."""
+        self._arrived = 0  # the episode at which the env last looked different
         self._trained_in = env.fingerprint
         self._probation: tuple[int, bool] | None = None
         """The first episode in an env that may have changed, and whether it looks different."""
@@ -70,7 +73,7 @@ class Experience:
         if self._paused is not None:
             self._paused["env_random_states"] = []
         self.env, self.collector, self.diagnosis = env, None, Diagnosis()
-        self._start_probation(is_other=True)
+        self._start_probation(is_suspect=True)
         if earlier.shares_state_with(handle):
             handle.inherit(earlier.handle())
         else:
@@ -83,8 +86,12 @@ class Experience:
         elif self._paused is not None:
             self._paused["batch"] = None
 
-    def _start_probation(self, is_other: bool) -> None:
+    def _start_probation(self, is_suspect: bool) -> None:
         """A probation that is under way goes on, as its earlier episodes are of the trained env."""
+        if differs := self._trained_in not in (None, self.env.fingerprint):
+            self.has_moved |= len(self.history) - self._arrived >= probation.EARLIER
+            self._arrived = len(self.history)
+        is_other = is_suspect or differs
         waiting = len(self._paused["finished"]) if self._paused else 0
         start, was_other = self._probation or (0, False)
         if not was_other:
@@ -147,6 +154,7 @@ class Experience:
             "root_seed": self._root_seed,
             "uncounted": self._uncounted,
             "collection": collection,
+            "move": [self.has_moved, self._arrived],
             "played_by": self.played_by,
             "trained_in": self._trained_in,
             "probation": self._probation and list(self._probation),
@@ -158,9 +166,10 @@ class Experience:
         self._timesteps, self._paused = state["timesteps"], state["collection"]
         self._uncounted = state.get("uncounted", 0)
         self._trained_in, self.played_by = state.get("trained_in"), state.get("played_by")
+        self.has_moved, self._arrived = state.get("move", (False, 0))
         self._probation = state.get("probation") and tuple(state["probation"])
         if self.env.fingerprint is not None:  # an env was given
-            self._start_probation(self._trained_in not in (None, self.env.fingerprint))
+            self._start_probation(is_suspect=False)
         if state["seed"] == self._seed:
             self._root_seed = state["root_seed"]
         elif self._paused is not None:

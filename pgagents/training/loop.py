@@ -87,6 +87,7 @@ class TrainingLoop:
         """Returns False if a callback has stopped training."""
         agent, budget, callbacks = self._agent, self._budget, self._callbacks
         self._learner.follow_user_changes()
+        self._follow_a_move()
         callbacks.tell("rollout_start")
         goes_on = self._record_episodes()
         while goes_on:
@@ -140,6 +141,13 @@ class TrainingLoop:
         if not collector.num_episodes:
             steps = collector.num_timesteps // collector.handle.num_envs
             self._diagnosis.examine_wait(steps, is_final)
+
+    def _follow_a_move(self) -> None:
+        """Recent steps are cheap to replace. A replay buffer is not, and waits for evidence."""
+        learner, has_moved = self._learner, self._experience.has_moved
+        self._experience.has_moved = False
+        if has_moved and learner.age and not learner.options.IS_SOFT:
+            learner.adapt(learner.age)  # it keeps the batch, which frequent moves would never fill
 
     def _follow_episode(self) -> None:
         experience, learner, budget = self._experience, self._learner, self._budget
