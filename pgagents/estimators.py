@@ -56,6 +56,8 @@ def generalized_advantages(
     For steps that another policy μ played, `ratios` is π/μ, and A_{t+1} counts only by
     min(1, ratio_{t+1}), as in V-trace (Espeholt et al., 2018).
     """
+    if len(last) == len(errors):  # no step has another after it
+        return errors
     traces = 1.0 if ratios is None else np.minimum(1.0, np.concatenate((ratios[1:], np.ones(1))))
     return discounted_sums(errors, gamma * gae_lambda * traces, last)
 

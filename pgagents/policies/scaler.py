@@ -51,7 +51,7 @@ class ObservationScaler(HoldsStatistics):
     @property
     def count(self) -> int:
         """How many observations have been measured."""
-        return int(self.moments[0, 0])
+        return int(self.moments.numpy()[0, 0])  # quicker than indexing the tensor
 
     def measure(self, features: Array) -> None:
         """Take in a batch of features. Nothing is scaled differently until `apply`."""

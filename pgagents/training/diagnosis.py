@@ -99,7 +99,7 @@ class Diagnosis:
         if self._first is None:
             self._first = batch.tail(1)
         if "rewards" not in self._given:
-            self._examine_rewards(batch, self._first.rewards[0], history)
+            self._examine_rewards(batch, self._first.rewards.item(), history)
         if "observations" not in self._given:
             self._examine_observations(batch, self._first.seen.rows[0])
         self._unsampled += batch.n_steps
@@ -108,7 +108,7 @@ class Diagnosis:
             self._examine_bounds(batch, actions)
 
     def _examine_rewards(self, batch: Batch, first: float, history: Sequence[Episode]) -> None:
-        if (batch.rewards != first).any():
+        if set(batch.rewards.tolist()) != {first}:
             self.rule_out("rewards")
         elif self._steps >= ALIKE_STEPS:
             if len({episode.reward for episode in history}) <= 1:
