@@ -57,7 +57,7 @@ def generalized_advantages(
     min(1, ratio_{t+1}), as in V-trace (Espeholt et al., 2018).
     """
     if len(last) == len(errors):  # no step has another after it
-        return errors
+        return errors.copy()
     traces = 1.0 if ratios is None else np.minimum(1.0, np.concatenate((ratios[1:], np.ones(1))))
     return discounted_sums(errors, gamma * gae_lambda * traces, last)
 
