@@ -34,6 +34,7 @@ def open_video(path: Path, fps: float, width: int | None) -> Iterator[Callable[[
     # With its flags, FFmpeg would take pixels of one index in two palettes for the same colour.
     output = ["-vf", filters, "-f", path.suffix[1:].lower(), *["-gifflags", "0"] * (kind is gif)]
     settings = {"codec": codec, "pixelformat": pixels, "output_params": output}
+    settings["ffmpeg_log_level"] = "error"  # it warns of each repeated colour in a palette
 
     def add_frame(frame: Any) -> None:
         if np.asarray(frame).dtype != np.uint8 or np.ndim(frame) not in (2, 3):
