@@ -1,5 +1,7 @@
 """Learning curves."""
 
+from __future__ import annotations  # or inspect.signature would look for matplotlib's Axes
+
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,5 +1,6 @@
 """The manual's code runs, and its navigation is whole."""
 
+import inspect
 import re
 import shlex
 import sys
@@ -62,3 +63,8 @@ def test_the_reference_covers_every_public_name():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     documented = {target.split(".")[-1] for target in re.findall(r"^::: (\S+)", reference, re.M)}
     assert {*pgagents.__all__, *pgagents.callbacks.__all__} - documented == set()
+
+
+@pytest.mark.parametrize("function", [pgagents.plot_learning_curve, pgagents.Comparison.plot])
+def test_a_signature_that_names_an_optional_package_can_be_read(function):
+    assert inspect.signature(function).return_annotation == "Axes"

@@ -1,5 +1,7 @@
 """A comparison's runs, as a table and a plot."""
 
+from __future__ import annotations  # or inspect.signature would look for matplotlib's Axes
+
 import csv
 import io
 import math
