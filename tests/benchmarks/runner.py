@@ -24,8 +24,7 @@ def run(section: str, selection: Selection, results: Results) -> int:
     entries, failed = selected(section, selection), set()
     while True:
         rows = results.select(section=section)  # Another command may be adding to the file.
-        owed = [row for row in rows if section == "race" and is_owed_a_rerun(row, rows)]
-        settled = failed | {Entry.of(row) for row in rows if row not in owed}
+        settled = failed | {Entry.of(row) for row in rows if not is_owed_a_rerun(row, rows)}
         entry = next((entry for entry in entries if entry not in settled), None)
         if entry is None:
             return len(failed)

@@ -54,8 +54,8 @@ def cpu_limit(runs: list[dict], contender: str, task: Task) -> float:
 
 
 def is_owed_a_rerun(run: dict, runs: list[dict]) -> bool:
-    """Whether the run was stopped, and its peer has since turned out to be the fastest."""
-    if run.get("outcome") != "stopped":
+    """Whether a run of the race was stopped, and its peer has since turned out fastest."""
+    if run["section"] != "race" or run.get("outcome") != "stopped":
         return False
     fastest, _ = fastest_peer(runs, TASKS[run["task"]], least_seeds=PEER_SEEDS)
     return run["contender"] == fastest
