@@ -1,13 +1,15 @@
 """Worker processes, and the envs that live in them. This imports no torch, so they start quickly.
 
-loky's workers, unlike those of `multiprocessing`, do not run the user's script again. Each has an
-executor of its own, since a worker that dies takes all of its executor's tasks with it.
+loky's workers, unlike those of `multiprocessing`, do not run the user's script again.
 """
 
 import os
 import signal
 import time
+import traceback
 from collections import defaultdict
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from threading import Thread
 from typing import Any
 
@@ -17,13 +19,28 @@ import loky
 
 from pgagents.errors import RemoteEnvError
 
+Requests = dict[int, tuple[str, bytes]]
+"""For each env, a method of its `EnvHost` and that method's argument."""
+
+
+def _environment() -> dict[str, str]:
+    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+
 
 def start_worker() -> Any:
-    env = {
-        "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"),
-        "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # or a worker that grows is replaced, with its envs
-    }
+    """An executor of one process, since one that dies takes all of its executor's tasks with it."""
+    env = _environment() | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}  # or one that grows is replaced
     return loky.ProcessPoolExecutor(1, initializer=_prepare, initargs=(os.getpid(),), env=env)
+
+
+def start_server() -> tuple[Any, Connection]:
+    """A process for envs, and the pipe to it. Its first message, which is empty, comes unasked."""
+    context = loky.backend.get_context("loky")
+    ours, theirs = context.Pipe()
+    with theirs:
+        process = context.Process(target=_serve, args=(os.getpid(), theirs), env=_environment())
+        process.start()
+    return process, ours
 
 
 def _prepare(parent: int) -> None:
@@ -63,16 +80,29 @@ class EnvHost:
         return bytes(cloudpickle.dumps(found(*args, **kwargs) if callable(found) else found))
 
 
-_hosts: defaultdict[int, EnvHost] = defaultdict(EnvHost)
+def _serve(parent: int, pipe: Connection) -> None:
+    """Answers each message with what its envs' hosts return, or with the first exception."""
+    _prepare(parent)
+    # Or a worker that wakes takes the parent's core before the others have been told to step.
+    with suppress(AttributeError, OSError):  # Linux only
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    hosts: defaultdict[int, EnvHost] = defaultdict(EnvHost)
+    requests: Requests = {}
+    with suppress(EOFError, OSError):  # the parent has gone
+        while True:
+            try:
+                answers = {env: getattr(hosts[env], x)(data) for env, (x, data) in requests.items()}
+            except Exception as error:
+                answers = dict.fromkeys(requests, _portable(error))
+            pipe.send_bytes(cloudpickle.dumps(answers))
+            requests = pipe.recv()
 
 
-def serve(requests: dict[int, tuple[str, bytes]]) -> dict[int, bytes]:
-    """In a worker: the answer of each env's host to a method and its request."""
+def _portable(error: Exception) -> Exception:
+    note = "In a worker process:\n" + "".join(traceback.format_exception(error))
     try:
-        return {env: getattr(_hosts[env], name)(data) for env, (name, data) in requests.items()}
-    except Exception as error:
-        try:
-            cloudpickle.loads(cloudpickle.dumps(error))
-        except Exception:  # as with most that have arguments of their own
-            raise RemoteEnvError(f"An env raised {type(error).__name__}: {error}") from error
-        raise
+        cloudpickle.loads(cloudpickle.dumps(error))
+    except Exception:  # as with most that have arguments of their own
+        error = RemoteEnvError(f"An env raised {type(error).__name__}: {error}")
+    error.add_note(note)
+    return error

@@ -1,9 +1,11 @@
 """`n_workers=`: the same run as in one process, and a clean end whatever happens to a worker."""
 
+import signal
 import subprocess
 import sys
 import time
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import gymnasium as gym
@@ -16,8 +18,7 @@ from tests.agents import assert_same_run
 from tests.toy_envs import Bandit, Fragile, Masked
 
 INTERRUPTED_WHILE_STUCK = (
-    "import signal, pgagents.envs.workers as workers; workers.CLOSE_SECONDS = 1; "
-    "signal.signal(signal.SIGALRM, signal.default_int_handler); "
+    "import signal; signal.signal(signal.SIGALRM, signal.default_int_handler); "
     "agent.env.set_attr('fault', 'hang'); signal.alarm(1); agent.learn(1)"
 )
 WORKERS = {"n_envs": 3, "n_workers": 2}
@@ -83,8 +84,9 @@ def test_a_lost_worker_gives_an_error_and_an_agent_to_save(fault, words, tmp_pat
 def test_an_envs_exception_comes_through_and_training_can_go_on():
     agent = ActorCritic("MlpPolicy", Fragile, n_workers=2)
     agent.env.set_attr("fault", ["raise", None])
-    with pytest.raises(KeyError, match="no such part"):
+    with pytest.raises(KeyError, match="no such part") as caught:
         agent.learn(2)
+    assert "toy_envs.py" in "".join(caught.value.__notes__)
     agent.env.set_attr("fault", [None, "jam"])
     with pytest.raises(RemoteEnvError, match="JamError: belt 3"):
         agent.learn(2)
@@ -93,6 +95,23 @@ def test_an_envs_exception_comes_through_and_training_can_go_on():
     agent.set_env(agent.env)
     agent.close()
     assert not any(map(is_running, pids))
+
+
+def test_ctrl_c_in_the_middle_of_a_message_loses_no_worker(monkeypatch):
+    agent = ActorCritic("MlpPolicy", Fragile, n_workers=2)
+    pids, read = agent.env.call("pid"), Connection._recv
+
+    def read_and_interrupt(*args):
+        part = read(*args)
+        signal.raise_signal(signal.SIGINT)
+        return part
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "_recv", read_and_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            agent.learn(2)
+    assert agent.learn(2).env.call("pid") == pids
+    agent.close()
 
 
 def test_an_env_that_takes_much_memory_keeps_its_worker():

@@ -8,11 +8,11 @@ from typing import Any
 from pgagents import BaseAgent, checks
 from pgagents.callbacks import BaseCallback, StopTrainingOnRewardThreshold
 from pgagents.cli.env_text import env_maker
-from pgagents.cli.interruptions import Interruptions
 from pgagents.cli.recorder import Recorder
 from pgagents.cli.run_folder import RunFolder, Settings, default_folder
 from pgagents.cli.values import agent_options, read_pairs
 from pgagents.episode import WINDOW, has_reached, recent_mean
+from pgagents.interruptions import Interruptions
 from pgagents.tools.agent_names import DEFAULT_AGENT, DEFAULT_POLICY, find_agent, full_agent_name
 from pgagents.training.budget import DEFAULT_TIMESTEPS
 

@@ -1,23 +1,25 @@
 """The vector env of `n_workers=`: a few processes, each with its share of the envs."""
 
-import os
+import atexit
 import signal
+import time
 import weakref
 from collections.abc import Sequence
-from concurrent import futures
 from contextlib import suppress
-from threading import Timer
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
-from loky.process_executor import BrokenProcessPool
+from loky.backend.utils import kill_process_tree
 
 from pgagents.envs.remote import RemoteEnv, RemoteVectorEnv
 from pgagents.errors import RemoteEnvError
-from pgagents.processes import serve, start_worker
+from pgagents.interruptions import held_back
+from pgagents.processes import Requests, start_server
 
 CLOSE_SECONDS, START_SECONDS = 10, 120
 ONLY_LOOKING = ("has_wrapper_attr", "get_wrapper_attr", "render", "action_masks")
+SIGNAL_NAMES = {-number: number.name for number in signal.Signals}
 
 
 class WorkerVectorEnv(RemoteVectorEnv):
@@ -33,6 +35,7 @@ class WorkerVectorEnv(RemoteVectorEnv):
         """A closed env like those in the workers, for as long as nobody has changed them."""
         self._pool = pool = _Pool(n_workers, max(timeout, START_SECONDS))
         self._kill = weakref.finalize(self, pool.kill)
+        atexit.register(self._kill)  # before multiprocessing's own handler waits for them
         members = [_WorkerEnv(pool, index) for index in range(len(makers))]
         try:
             super().__init__(members, makers, observation_mode=spaces)
@@ -70,71 +73,86 @@ class _Pool:
     """Requests wait until an answer is needed, and then go to each worker as one message."""
 
     def __init__(self, size: int, timeout: float) -> None:
-        self._workers, self.timeout = [start_worker() for _ in range(size)], timeout
-        self._pids = [worker.submit(os.getpid) for worker in self._workers]
-        self._unsent: dict[int, tuple[str, bytes]] = {}
-        self._answers: dict[int, futures.Future[dict[int, bytes]]] = {}
-        self._fates: dict[int, str] = {}
+        self._workers, self.timeout = [_Worker() for _ in range(size)], timeout
+        self._unsent: dict[_Worker, Requests] = {}
+
+    def _worker_of(self, env: int) -> _Worker:
+        return self._workers[env % len(self._workers)]
 
     def post(self, env: int, method: str, request: bytes) -> None:
-        self._unsent[env] = method, request
+        self._unsent.setdefault(self._worker_of(env), {})[env] = method, request
 
     def fetch(self, env: int) -> bytes:
         if self._unsent:
             self._flush()
-        number = env % len(self._workers)
-        if number not in self._fates:
-            answer = self._answers[env]
-            if not self._arrives(answer):
-                self._end(number, f"has not answered in {self.timeout:g} s (worker_timeout)")
-            elif isinstance(error := answer.exception(), BrokenProcessPool):
-                self._end(number, _death(error))
-            else:
-                return answer.result()[env]  # or the env's own exception, with its traceback
-        raise RemoteEnvError(
-            f"The worker process of env {env} {self._fates[number]}. The agent is intact: save "
-            "it, or go on in new workers with set_env."
-        )
-
-    def _arrives(self, answer: futures.Future[Any]) -> bool:
-        try:
-            return bool(futures.wait([answer], self.timeout).done)
-        except KeyboardInterrupt:  # Python would wait for a stuck worker before it exits
-            timer = Timer(CLOSE_SECONDS, self._end_busy, [dict(self._answers)])
-            timer.daemon = True
-            timer.start()
-            raise
-
-    def _end_busy(self, answers: dict[int, futures.Future[Any]]) -> None:
-        for env, answer in answers.items():
-            if not answer.done():
-                number = env % len(self._workers)
-                self._fates.setdefault(number, f"was still busy {CLOSE_SECONDS} s after Ctrl-C")
-                if self._pids[number].done():  # at exit, its executor no longer takes orders
-                    with suppress(OSError):
-                        os.kill(self._pids[number].result(), signal.SIGTERM)
+        worker = self._worker_of(env)
+        worker.wait(self.timeout)
+        if worker.fate:
+            raise RemoteEnvError(
+                f"The worker process of env {env} {worker.fate}. The agent is intact: save "
+                "it, or go on in new workers with set_env."
+            )
+        if isinstance(answer := worker.answers[env], Exception):
+            raise answer
+        return answer
 
     def _flush(self) -> None:
-        unsent, self._unsent, size = self._unsent, {}, len(self._workers)
-        for number in {env % size for env in unsent} - self._fates.keys():
-            share = {env: request for env, request in unsent.items() if env % size == number}
-            try:
-                self._answers |= dict.fromkeys(share, self._workers[number].submit(serve, share))
-            except BrokenProcessPool as error:
-                self._end(number, _death(error))
-
-    def _end(self, number: int, fate: str) -> None:
-        self._fates.setdefault(number, fate)
-        self._workers[number].shutdown(kill_workers=True)
+        unsent, self._unsent = self._unsent, {}
+        for worker in unsent:  # a busy one would not read, and sending could then hang
+            worker.wait(self.timeout)
+        with held_back():
+            for worker, requests in unsent.items():
+                worker.send(requests)
 
     def kill(self) -> None:
-        for number in range(len(self._workers)):
-            self._end(number, "has been closed")
+        for worker in self._workers:
+            worker.end("has been closed")
 
 
-def _death(error: Exception) -> str:
-    codes = str(error).partition("exit codes of the workers are ")[2].partition("\n")[0]
-    return f"has died, with the exit code {codes.strip('{}')}" if codes else "has died"
+class _Worker:
+    """A process behind a bare pipe. An executor's threads would add a millisecond to each step."""
+
+    def __init__(self) -> None:
+        self._process, self._pipe = start_server()
+        self._is_busy = True  # until it says that it has started
+        self.answers: dict[int, bytes | Exception] = {}
+        self.fate = ""
+
+    def send(self, requests: Requests) -> None:
+        self._is_busy = True
+        with suppress(OSError):  # `wait` finds out why
+            self._pipe.send(requests)
+
+    def wait(self, timeout: float) -> None:
+        """For the answers that it owes, or for its end."""
+        deadline = time.monotonic() + timeout
+        while self._is_busy and not self.fate:
+            if self._pipe.poll(min(1.0, timeout)):
+                self._receive()
+            elif not self._process.is_alive():  # a child of the env still holds the pipe open
+                self._note_death()
+            elif time.monotonic() >= deadline:
+                self.end(f"has not answered in {timeout:g} s (worker_timeout)")
+
+    def _receive(self) -> None:
+        try:
+            with held_back():
+                message, self._is_busy = self._pipe.recv_bytes(), False
+        except EOFError, OSError:
+            self._note_death()
+        else:
+            self.answers |= cloudpickle.loads(message)
+
+    def _note_death(self) -> None:
+        self._process.join(CLOSE_SECONDS)
+        code = self._process.exitcode
+        self.end(f"has died, with the exit code {SIGNAL_NAMES.get(code, code)}")
+
+    def end(self, fate: str) -> None:
+        self.fate = self.fate or fate
+        if self._process.is_alive():
+            kill_process_tree(self._process)
+        self._pipe.close()
 
 
 class _WorkerEnv(RemoteEnv):
