@@ -1,4 +1,8 @@
-"""Where an env stood when training paused, to tell whether anyone has touched it since."""
+"""Where an env stood when training paused, to tell whether anyone has touched it since.
+
+If someone has, its `np_random` is put back before training goes on, provided that the env lives in
+this process.
+"""
 
 from typing import Any
 

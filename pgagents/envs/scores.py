@@ -1,4 +1,7 @@
-"""An episode's return as the env itself counts it, before any wrapper scales or clips it."""
+"""An episode's return as the env itself counts it, before any wrapper scales or clips it.
+
+Lengths count the agent's steps. `VecNormalize` keeps the original rewards, so it needs no recorder.
+"""
 
 import sys
 from collections.abc import Mapping

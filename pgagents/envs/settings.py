@@ -1,4 +1,9 @@
-"""An env's settings, as digests, to tell whether one that is made again is the same env."""
+"""An env's settings, as digests, to tell whether one that is made again is the same env.
+
+The digests see numbers, text, arrays, containers, dataclasses, functions and MuJoCo's main physical
+constants. They cannot see into other objects, or tell play from an edit in place after the agent
+was built.
+"""
 
 import dis
 import inspect

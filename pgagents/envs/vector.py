@@ -1,4 +1,12 @@
-"""The collector for several envs."""
+"""The collector for several envs.
+
+An env that has finished its episode of a round waits if it can be stepped alone. Otherwise it plays
+on, and that work is thrown away.
+
+Native vector envs, vector wrappers and SB3's `VecEnv`s cannot reset one env alone. When one meets
+`max_episode_steps`, all are reset, and the others' unfinished episodes are learned from as
+truncated and left out of the history.
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,9 @@
-"""The vector env of `n_workers=`: a few processes, each with its share of the envs."""
+"""The vector env of `n_workers=`: a few processes, each with its share of the envs.
+
+A run is the same as in one process, until the env is borrowed for an evaluation or a check. The
+function that makes an env may count its calls in its closure, but each worker has its own copy of
+any imported module.
+"""
 
 import atexit
 import signal

@@ -1,4 +1,21 @@
-"""An agent to and from the contents of a file."""
+"""An agent to and from the contents of a file.
+
+- `version`: the release that wrote it.
+- `class`: the agent's class name, then those of its bases.
+- `observation_space`, `action_space`.
+- `env`: the arguments for `gymnasium.make`, digests of the env's settings, and any reason why it
+  cannot be made again; or null.
+- `env_statistics`: the mean, variance and count of each normalising wrapper.
+- `arguments`, `policy_kwargs`: the policy and the options. `{"pickle": ...}` marks a pickled one.
+- `design`: which default layers the network has.
+- `edited_layers`, `edited_attributes`, `scaler_paths`: what was changed after the policy was built,
+  by path (null for a removed layer), and where its scaling layer stands. `custom_objects` names a
+  layer by that path, and a weight's gradient hooks by its name and `.hooks`.
+- `algorithm`: what the built-in algorithm carries between updates, such as traces.
+- `subclass`: the attributes that a subclass of the agent added.
+- `state`: `weights` (the policy's `state_dict`), `history`, the run's id, the frozen weights'
+  names, the counters, the generators, the optimisers, the latest steps and the unfinished batch.
+"""
 
 import io
 import warnings

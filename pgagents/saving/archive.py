@@ -1,4 +1,9 @@
-"""A tree of plain data and arrays, as a zip of one JSON file and `.npy` files."""
+"""A tree of plain data and arrays, as a zip of one JSON file and `.npy` files.
+
+The JSON is `{"format": N, "contents": {...}}`. In it, `{"$array": name}` and `{"$tensor": name}`
+point to a `.npy` file, `{"$tuple": [...]}` is a tuple, and `{"$dict": [[key, value], ...]}` a dict
+whose keys JSON cannot hold. bfloat16 tensors are stored as float32.
+"""
 
 import io
 import json

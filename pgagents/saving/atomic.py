@@ -1,4 +1,7 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Writing a file so that it is either whole or as it was.
+
+A kill can leave the hidden `.tmp` file behind, which is safe to delete.
+"""
 
 import os
 import secrets

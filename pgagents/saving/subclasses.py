@@ -1,4 +1,8 @@
-"""The attributes that a user's subclass of an agent adds to it."""
+"""The attributes that a user's subclass of an agent adds to it.
+
+One that is named like a parameter of the constructor is also passed to it. An env, or an object
+that cannot be pickled, stays as the constructor made it.
+"""
 
 import inspect
 from collections.abc import Collection, Mapping

@@ -1,4 +1,9 @@
-"""Reading an episode log, as `CSVLogger` wrote it or as a spreadsheet saved it again."""
+"""Reading an episode log, as `CSVLogger` wrote it or as a spreadsheet saved it again.
+
+Semicolons or tabs, decimal commas, thousands separators, a title, blank rows, totals, extra columns
+and sorted rows are all read. A cell that is not a number, or that could be two, is an error that
+names its line.
+"""
 
 import csv
 import math

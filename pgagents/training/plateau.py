@@ -1,4 +1,9 @@
-"""Whether a run has stopped improving, judged from the scores of its checks."""
+"""Whether a run has stopped improving, judged from the scores of its checks.
+
+It has if all checks in the later half of the call, four at least, lie within 5% of each other and
+near the best. That is 5% of the best score, or of its gain over the first check if that is less.
+From 400,000 steps on, it is enough that none is 5% above the checks at a quarter of the call.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

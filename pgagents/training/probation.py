@@ -1,4 +1,10 @@
-"""Whether the first episodes in an env that may have changed show that it has."""
+"""Whether the first episodes in an env that may have changed show that it has.
+
+The first 30 are compared with the 50 before them. After `set_env`, or `load` with an env that
+differs, a change is a fall of three standard deviations in a rank test, or a rise above the best
+earlier return by more than the returns' range. After `load` with one that looks the same, it is a
+fall below the worst, by more than their range and their mean's size.
+"""
 
 from collections.abc import Sequence
 from math import sqrt

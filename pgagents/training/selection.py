@@ -1,4 +1,12 @@
-"""For a `learn` call without a budget: check the policy as it trains, and end on its best one."""
+"""For a `learn` call without a budget: check the policy as it trains, and end on its best one.
+
+A check plays the most likely action on the same 8 seeds, or drawn actions where those score far
+more. It comes after 20% more steps, and after at least four times as many as the last one took.
+With several envs, it truncates their unfinished episodes.
+
+At the end, the three best checks play the latest policy on 16 new seeds, and replace it only if one
+wins clearly. So luck in a check does not decide.
+"""
 
 from copy import deepcopy
 from typing import Any, NamedTuple

@@ -1,6 +1,8 @@
 """The last observation of an episode, in vector envs that reset in the same step.
 
 They keep it without a copy, so an env that reuses its array overwrites it in that reset.
+
+Where the envs live in other processes, that is an `EnvDataError` at the fourth truncation.
 """
 
 from copy import deepcopy
