@@ -38,6 +38,11 @@ def test_it_loads_predicts_the_same_and_trains_on(path):
 
 
 @each_file
+def test_it_is_not_held_back_like_a_taught_actor(path):
+    assert not BaseAgent.load(path).learner.is_taught
+
+
+@each_file
 def test_it_is_the_same_agent_when_saved_again(path, tmp_path):
     agent = BaseAgent.load(path)
     again = BaseAgent.load(agent.save(tmp_path / "again"))

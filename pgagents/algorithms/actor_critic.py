@@ -69,9 +69,9 @@ class ActorCritic(BaseAgent[ActorCriticOptions]):
             critic.study(*critic.review(self._average.subtracted_from(batch), gamma, decay))
         batch = self._average.subtracted_from(actor.with_recent(batch))
 
-        pi, values = actor.evaluate(batch), critic.values(batch)
+        pi, (values, finals) = actor.evaluate(batch), critic.appraise(batch)
         ratios = pi.truncated_ratios()
-        errors = td_errors(batch.rewards, values, gamma, batch.last, critic.final_values(batch))
+        errors = td_errors(batch.rewards, values, gamma, batch.last, finals)
         advantages = generalized_advantages(errors, gamma, decay, batch.last, ratios)
         weights = self._q_advantages(pi) if self.options.critic == "q" else advantages
         weights = self.additions.reweigh(batch, weights)

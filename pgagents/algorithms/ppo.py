@@ -69,9 +69,9 @@ class PPO(BaseAgent[PPOOptions]):
         if is_fitted_first := options.design == "tuned":
             critic.study(*critic.review(batch, gamma, options.gae_lambda), 2 * options.vf_coef)
         batch = actor.with_recent(batch)
-        old, values = actor.evaluate(batch), critic.values(batch)
+        old, (values, finals) = actor.evaluate(batch), critic.appraise(batch)
         reuse = old.truncated_ratios()
-        errors = td_errors(batch.rewards, values, gamma, batch.last, critic.final_values(batch))
+        errors = td_errors(batch.rewards, values, gamma, batch.last, finals)
         advantages = generalized_advantages(errors, gamma, options.gae_lambda, batch.last, reuse)
         targets, weights = values + advantages, self.additions.reweigh(batch, advantages)
         if not is_fitted_first:

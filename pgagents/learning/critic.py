@@ -43,6 +43,7 @@ class Critic(Stateful):
     ) -> None:
         self._codec, self._rng, self._logger = policy.observation_codec, rng, logger
         self._additions, self._recent, self._n_steps = additions, RecentSteps(), 0
+        self._reviewed: tuple[Array, Array, Array] | None = None
         self.replays = options.optimizer != "sgd" and not options.single_step_option
         """Whether it is fitted to the latest steps, instead of taking one step on each batch."""
         self.network, self.scale = Network(policy, self.network_name), ValueScale(policy, options)
@@ -60,6 +61,13 @@ class Critic(Stateful):
     def final_values(self, batch: Batch) -> Array:
         """The value after each segment: 0 where the episode terminated, and only there."""
         return np.where(batch.terminated, 0.0, self._pick(batch.final, batch.final_actions))
+
+    def appraise(self, batch: Batch) -> tuple[Array, Array]:
+        """`values` and `final_values`. A costly critic reuses those of its `review`."""
+        reviewed, self._reviewed = self._reviewed, None
+        if reviewed and reviewed[0] is batch.seen.rows:
+            return reviewed[1:]
+        return self.values(batch), self.final_values(batch)
 
     def fit(self, batch: Batch, targets: Array) -> None:
         """Learn these targets: by one step with `"sgd"`, and otherwise by several, on samples."""
@@ -108,13 +116,16 @@ class Critic(Stateful):
         slim = {"seen": batch.seen.unmasked(), "final": batch.final.unmasked(), "actions": actions}
         batch = self._recent.extend(batch._replace(**slim), limit - n_new)  # type: ignore[arg-type]
 
-        values = self.values(batch)
-        errors = td_errors(batch.rewards, values, gamma, batch.last, self.final_values(batch))
+        values, finals = self.values(batch), self.final_values(batch)
+        errors = td_errors(batch.rewards, values, gamma, batch.last, finals)
         slopes = np.full(len(errors), 1 - gamma)
         slopes[batch.last[batch.terminated]] = 1.0
         if shift := sum(addition.value_shift(errors, slopes) for addition in self._additions):
             values, errors = values + shift, errors - shift * slopes
+            finals = finals + shift * ~batch.terminated
             self.scale.shift(shift)
+        if defaults.is_costly(self.network):
+            self._reviewed = batch.seen.rows, values, finals
         targets = values + discounted_sums(errors, gamma * trace_decay, batch.last)
         self.log(values[-n_new:], targets[-n_new:])
         return batch, targets

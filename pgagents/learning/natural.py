@@ -8,12 +8,17 @@ from itertools import groupby
 from math import inf, sqrt
 from typing import Any, NamedTuple
 
+import numpy as np
+import torch
+
 from pgagents.arrays import Vector
 from pgagents.learning.rules import Probe, StepRule
 from pgagents.networks import LinearTap, Weights
 from pgagents.networks.weights import library_of
 
 WIDEST_FULL_FACTOR = 300  # a wider factor keeps only its diagonal, as inverting costs width³
+# But neighbouring cells of a picture move together, so that a diagonal is a poor guide to them.
+WIDEST_WITH_CONVOLUTIONS = 2100
 OVERSHOOT = 2.0  # a step whose measured KL is this many times its target is shortened
 UNDERSHOOT = 4.0  # and one this many times under it, as damping can make it, is lengthened
 
@@ -41,7 +46,9 @@ class NaturalRule(StepRule):
         count = state.get("steps", 0)
         is_early = count < settings.refresh_every and count.bit_count() == 1  # steps 1, 2, 4, ...
         if count % settings.refresh_every == 0 or is_early:
-            state = self._with_new_curvature(probe)
+            convolves = any(parameter.ndim > 2 for parameter in weights.parameters)
+            widest = WIDEST_WITH_CONVOLUTIONS if convolves else WIDEST_FULL_FACTOR
+            state = self._with_new_curvature(probe, widest)
         if kept := settings.momentum:
             if "gradient" in state:  # these shares leave the size of independent noise as it is
                 gradient = kept * state["gradient"] + sqrt(1 - kept**2) * gradient
@@ -72,21 +79,22 @@ class NaturalRule(StepRule):
             weights.add(step * (factor - 1))
             step, room = step * factor, 1.0
 
-    def _with_new_curvature(self, probe: Probe) -> dict[str, Any]:
+    def _with_new_curvature(self, probe: Probe, widest: int) -> dict[str, Any]:
         """The state, with this batch's curvature blended in and the factors inverted."""
         noise = probe.fisher()
         refreshes = self.state.get("refreshes", 0) + 1
         rate = max(1 - self.settings.decay, 1 / refreshes)
 
         def blend(old: Any, new: Vector) -> Any:
-            return new if old is None else old + rate * (new - old)
+            is_first = old is None or old.shape != new.shape  # an old file may have a diagonal
+            return new if is_first else old + rate * (new - old)
 
         layers = {layer["weight"][0]: layer for layer in self.state.get("layers", [])}
         by_layer = sorted(noise.taps, key=lambda tap: tap.weight.start)
         for start, group in groupby(by_layer, key=lambda tap: tap.weight.start):
             taps = list(group)
             old = layers.get(start, {})
-            inputs, outputs = _factors(taps, probe.samples)
+            inputs, outputs = _factors(taps, probe.samples, widest)
             inputs, outputs = blend(old.get("inputs"), inputs), blend(old.get("outputs"), outputs)
             # The damping is shared between the factors in proportion to their sizes.
             balance = sqrt((_mean_diagonal(inputs) + 1e-12) / (_mean_diagonal(outputs) + 1e-12))
@@ -123,18 +131,19 @@ class NaturalRule(StepRule):
         return direction
 
 
-def _factors(taps: list[LinearTap], samples: int) -> tuple[Vector, Vector]:
+def _factors(taps: list[LinearTap], samples: int, widest: int) -> tuple[Vector, Vector]:
     """A and G of one layer. G sums over the times that a sample went through the layer."""
     library = library_of(taps[0].inputs)
     inputs = library.concatenate([tap.inputs for tap in taps])
     gradients = library.concatenate([tap.output_gradients for tap in taps])
     if taps[0].bias:
         inputs = library.concatenate((inputs, library.ones_like(inputs[:, :1])), axis=1)
-    return _gram(inputs) / len(inputs), _gram(gradients) / (samples * taps[0].share)
+    n_samples = samples * taps[0].share
+    return _gram(inputs, widest) / len(inputs), _gram(gradients, widest) / n_samples
 
 
-def _gram(rows: Vector) -> Vector:
-    is_full = rows.shape[1] <= WIDEST_FULL_FACTOR
+def _gram(rows: Vector, widest: int) -> Vector:
+    is_full = rows.shape[1] <= widest
     return rows.T @ rows if is_full else library_of(rows).einsum("ij,ij->j", rows, rows)
 
 
@@ -147,4 +156,9 @@ def _damped_inverse(factor: Vector, damping: float) -> Vector:
     if factor.ndim == 1:
         return 1 / (factor + damping)
     library = library_of(factor)
-    return library.linalg.inv(factor + library.diag(library.full_like(factor[0], damping)))
+    damped = factor + library.diag(library.full_like(factor[0], damping))
+    if len(damped) > WIDEST_FULL_FACTOR and isinstance(damped, np.ndarray):
+        root, failure = torch.linalg.cholesky_ex(torch.from_numpy(damped))  # a third of the work
+        if not failure:
+            return torch.cholesky_inverse(root).numpy().T
+    return library.linalg.inv(damped)

@@ -7,7 +7,7 @@ run in torch, on a few pictures at a time so that they stay in the cache.
 from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
-from math import ceil
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,13 @@ from torch.nn import functional
 from pgagents.arrays import Array
 from pgagents.networks import numpy_ops as ops
 from pgagents.networks.layers import Rescale
-from pgagents.networks.pictures import Encoder, PictureEncoder
+from pgagents.networks.pictures import TILE, Encoder, PictureEncoder
 from pgagents.networks.tape import LinearTap
 from pgagents.networks.weights import Weights, view
 
 MAX_PATCHES = 4096  # of a convolution's inputs, for its curvature
-CHUNK_NUMBERS = 2**20
+CHUNK_NUMBERS = 2**19
+FEW_PICTURES = 16  # for so few, torch takes longer to start a convolution than to compute it
 HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 _MAY_ROUND = ContextVar("may_round", default=False)
 
@@ -69,10 +70,8 @@ def as_built(encoder: Encoder) -> tuple[PictureEncoder, list[nn.Conv2d]] | None:
 
 
 def _is_usual(layer: nn.Conv2d) -> bool:
-    kernel, stride = layer.kernel_size[0], layer.stride[0]
-    geometry = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups
-    is_square = geometry == ((kernel,) * 2, (stride,) * 2, (kernel // 2,) * 2, (1, 1), 1)
-    return is_square and layer.padding_mode == "zeros" and layer.bias is not None
+    is_plain = (layer.dilation, layer.groups, layer.padding_mode) == ((1, 1), 1, "zeros")
+    return is_plain and not isinstance(layer.padding, str) and layer.bias is not None
 
 
 def _unfold(layer: Any, planes: Tensor) -> Tensor:
@@ -138,15 +137,29 @@ class Convolutions(ops.Op):
         self._rescale, self._picture, self._stack, self._weights = rescale, picture, stack, weights
         self._shift, self._scale = view(rescale.shift), view(rescale.scale)
         self._chunk = max(1, int(CHUNK_NUMBERS // len(self._shift)))
-        first = stack[0]
-        is_planar = not picture.channels_last and not any(side % 4 for side in picture.sides)
-        self._has_blocks = is_planar and (first.kernel_size[0], first.stride[0]) == (7, 4)
+        self._tiles = _Tiles(picture) if _Tiles.fit(picture, stack[0]) else None
+        self._in_numpy, sides = [], picture.sides
+        for layer in stack:
+            self._in_numpy.append(_OnCells(layer, sides))
+            sides = self._in_numpy[-1].sides
         super().__init__(self._run)
 
     def _run(self, rows: Array) -> Array:
+        if 0 < len(rows) <= min(FEW_PICTURES, self._chunk):
+            return self._run_in_numpy(rows)
         with torch.no_grad():
             chunks = self._forward(rows)
             return self._joined([outputs[-1] for outputs in chunks])
+
+    def _run_in_numpy(self, rows: Array) -> Array:
+        first, *others = self._in_numpy
+        if self._tiles and rows.dtype == np.uint8:
+            cells = first.of_patches(self._tiles.reader(self._shift, self._scale)(rows))
+        else:
+            cells = first(self._planes(rows).movedim(1, 3).numpy())
+        for layer in others:
+            cells = layer(cells)
+        return cells.swapaxes(1, 2).reshape(len(rows), -1)
 
     def _forward(self, rows: Array) -> list[list[Tensor]]:
         """For each chunk, what each ReLU gives."""
@@ -154,36 +167,23 @@ class Convolutions(ops.Op):
         kernels, biases = (
             [getattr(layer, name).to(dtype) for layer in self._stack] for name in ("weight", "bias")
         )
-        is_even = not (np.ptp(self._shift) or np.ptp(self._scale))
-        in_blocks = self._has_blocks and is_even and rows.dtype == np.uint8 and _MAY_ROUND.get()
-        if in_blocks:
-            kernels[0] = _in_blocks(self._stack[0].weight * float(self._scale[0])).to(dtype)
+        geometries: list[Any] = [(layer.stride, layer.padding) for layer in self._stack]
+        tiles = None
+        if self._tiles and rows.dtype == np.uint8:
+            tiles = self._tiles.reader(self._shift, self._scale)
+            kernels[0], geometries[0] = kernels[0].flatten(1)[..., None, None], ()
         chunks = []
         for start in range(0, max(1, len(rows)), self._chunk):
             part, outputs = rows[start : start + self._chunk], list[Tensor]()
-            values = self._blocks(part, dtype) if in_blocks else self._planes(part).to(dtype)
-            for layer, kernel, bias in zip(self._stack, kernels, biases, strict=True):
-                geometry: Any = () if in_blocks and not outputs else (layer.stride, layer.padding)
+            values = torch.from_numpy(tiles(part)).movedim(3, 1) if tiles else self._planes(part)
+            values = values.to(dtype)
+            for kernel, bias, geometry in zip(kernels, biases, geometries, strict=True):
                 outputs.append(values := functional.conv2d(values, kernel, bias, *geometry).relu_())
             chunks.append(outputs if torch.is_grad_enabled() else [values])
         return chunks
 
     def _planes(self, rows: Array) -> Tensor:
-        scaled = rows - self._shift
-        scaled *= self._scale
-        return self._picture.planes(torch.from_numpy(scaled))
-
-    def _blocks(self, rows: Array, dtype: torch.dtype) -> Tensor:
-        """Each 4 by 4 block as one cell with 16 times the channels, which CPUs are quicker on."""
-        channels, (height, width) = self._picture.channels, self._picture.sides
-        runs = np.ascontiguousarray(rows).view(np.uint32)  # of four pixels each
-        runs = runs.reshape(-1, channels, height // 4, 4, width // 4).transpose(0, 2, 4, 1, 3)
-        cells = np.empty((len(rows), height // 4 + 1, width // 4 + 1, channels, 4), np.uint32)
-        cells[:, 1:, 1:] = runs
-        blocks = torch.from_numpy(cells.view(np.uint8)).flatten(3).to(dtype)
-        blocks -= float(self._shift[0])
-        blocks[:, 0] = blocks[:, :, 0] = 0  # the padding
-        return blocks.permute(0, 3, 1, 2)
+        return self._picture.planes(torch.from_numpy(_scaled(rows, self._shift, self._scale)))
 
     @staticmethod
     def _joined(parts: list[Tensor]) -> Array:
@@ -225,7 +225,66 @@ class Convolutions(ops.Op):
         return taps
 
 
-def _in_blocks(kernel: Tensor) -> Tensor:
-    """A 7 by 7 kernel of stride 4, as a 2 by 2 one on blocks."""
-    padded = functional.pad(kernel, (1, 0, 1, 0)).view(*kernel.shape[:2], 2, 4, 2, 4)
-    return padded.permute(0, 2, 4, 1, 3, 5).flatten(3).permute(0, 3, 1, 2)
+def _scaled(rows: Array, shift: Array, scale: Array) -> Array:
+    scaled = rows.astype(np.float32)
+    scaled -= shift
+    scaled *= scale
+    return scaled
+
+
+class _OnCells:
+    """A convolution and its ReLU in NumPy, on pictures shaped (N, cells, channels)."""
+
+    def __init__(self, layer: Any, sides: tuple[int, ...]) -> None:
+        self._kernel, self._bias = view(layer.weight), view(layer.bias)
+        numbered = torch.arange(1.0, prod(sides) + 1).view(1, 1, *sides)  # 0 is the padding
+        self._places = _unfold(layer, numbered).long().contiguous().numpy()
+        geometry = zip(sides, layer.kernel_size, layer.stride, layer.padding, strict=True)
+        self.sides = tuple((side + 2 * p - k) // s + 1 for side, k, s, p in geometry)
+
+    def __call__(self, cells: Array) -> Array:
+        width, channels = self._kernel.shape[:2]
+        cells = cells.reshape(len(cells), -1, channels)
+        padded = np.concatenate((np.zeros_like(cells[:, :1]), cells), axis=1)
+        patches = padded.take(self._places, axis=1, mode="wrap")
+        return self._apply(patches, self._kernel.transpose(2, 3, 1, 0).reshape(-1, width))
+
+    def of_patches(self, patches: Array) -> Array:
+        """Given each patch's numbers in the order of the kernel's."""
+        return self._apply(patches, self._kernel.reshape(len(self._kernel), -1).T)
+
+    def _apply(self, patches: Array, matrix: Array) -> Array:
+        outputs = patches.reshape(-1, len(matrix)).dot(matrix).reshape(len(patches), -1)
+        # Along whole pictures, as NumPy is slow on short rows.
+        outputs += np.tile(self._bias, len(self._places))
+        np.maximum(outputs, np.zeros_like(outputs[0]), out=outputs)
+        cells: Array = outputs.reshape(len(patches), len(self._places), -1)
+        return cells
+
+
+class _Tiles:
+    """Planes of bytes, with each tile as one cell and its pixels as channels, which lie together.
+
+    The first convolution is then 1 by 1, and the others get the layout that CPUs are quickest on.
+    """
+
+    def __init__(self, picture: PictureEncoder) -> None:
+        height, width = (side // TILE for side in picture.sides)
+        self._shape = -1, height, width, picture.channels * TILE**2
+        runs = np.arange(prod(picture.shape) // TILE).reshape(-1, height, TILE, width)
+        self._order = runs.transpose(1, 3, 0, 2).ravel()
+
+    @staticmethod
+    def fit(picture: PictureEncoder, first: nn.Conv2d) -> bool:
+        is_tiled = (first.kernel_size, first.stride, first.padding) == (*[(TILE,) * 2] * 2, (0, 0))
+        return is_tiled and not picture.channels_last and not any(x % TILE for x in picture.sides)
+
+    def _reordered(self, values: Array) -> Array:
+        """A tile's rows are moved whole."""
+        runs = np.ascontiguousarray(values).view(f"V{TILE * values.itemsize}")
+        return runs.take(self._order, axis=-1, mode="wrap").view(values.dtype)
+
+    def reader(self, shift: Array, scale: Array) -> Callable[[Array], Array]:
+        """From rows to scaled tiles, shaped (N, height, width, channels)."""
+        units = self._reordered(shift), self._reordered(scale)
+        return lambda rows: _scaled(self._reordered(rows), *units).reshape(self._shape)

@@ -1,6 +1,7 @@
 """Finding the pictures in an observation, and the convolutions that encode them."""
 
 from math import prod
+from typing import Any
 
 import torch
 from gymnasium import spaces
@@ -10,7 +11,8 @@ from pgagents.networks.layers import orthogonal
 from pgagents.spaces import ObservationCodec
 from pgagents.spaces.tree import Leaf
 
-SMALLEST_SIDE = 3
+SMALLEST_SIDE, LARGE_SIDE = 3, 48
+TILE = 4  # the stride of the first convolution on a large picture
 
 
 def _has_channels_last(shape: tuple[int, ...]) -> bool:
@@ -39,18 +41,24 @@ def find_pictures(codec: ObservationCodec) -> list[Leaf]:
 
 
 class PictureEncoder(nn.Module):
-    """Convolutions over one flattened picture, down to at most 8 by 8 cells."""
+    """Convolutions over one flattened picture, down to at most 8 by 8 cells.
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    With `in_tiles`, the first patches of a large picture do not overlap: a third of the work.
+    """
+
+    def __init__(self, shape: tuple[int, ...], in_tiles: bool) -> None:
         super().__init__()
         self.shape, self.sides, self.channels_last = shape, _sides(shape), _has_channels_last(shape)
         self.channels = channels = prod(shape) // prod(self.sides)
         sides = self.sides
         stack: list[nn.Module] = []
         while not stack or max(sides) > 8:
-            stride = 4 if min(sides) >= 48 and not stack else 2 if max(sides) > 8 else 1
+            stride = TILE if min(sides) >= LARGE_SIDE and not stack else 1 + (max(sides) > 8)
             kernel, width = max(3, 2 * stride - 1), 32 if stack else 16
-            convolution = nn.Conv2d(channels, width, kernel, stride, padding=kernel // 2)
+            padding: Any = kernel // 2
+            if in_tiles and stride == TILE:
+                kernel, padding = TILE, tuple((-side % TILE + 1) // 2 for side in sides)
+            convolution = nn.Conv2d(channels, width, kernel, stride, padding)
             stack += [orthogonal(convolution, 2**0.5), nn.ReLU()]
             channels, sides = width, tuple((side - 1) // stride + 1 for side in sides)
         self.convolutions = nn.Sequential(*stack, nn.Flatten())
@@ -71,14 +79,15 @@ class PictureEncoder(nn.Module):
 class Encoder(nn.Module):
     """Encodes each picture among the features, and passes the rest through."""
 
-    def __init__(self, codec: ObservationCodec) -> None:
+    def __init__(self, codec: ObservationCodec, in_tiles: bool) -> None:
         super().__init__()
         pictures = {leaf.path for leaf in find_pictures(codec)}
         self.columns = codec.columns
         self.parts = nn.ModuleList()
         self.n_outputs = 0
         for leaf in codec.leaves:
-            part = PictureEncoder(leaf.space.shape) if leaf.path in pictures else nn.Identity()
+            is_picture = leaf.path in pictures
+            part = PictureEncoder(leaf.space.shape, in_tiles) if is_picture else nn.Identity()
             self.parts.append(part)
             self.n_outputs += part.n_outputs if isinstance(part, PictureEncoder) else leaf.width
 

@@ -11,7 +11,7 @@ def convolutional(
     policy: BasePolicy, widths: list[int], output_gain: float, n_more: int = 0
 ) -> nn.Module:
     """An `Encoder`, then a perceptron of these widths, which also reads `n_more` last inputs."""
-    encoder = Encoder(policy.observation_codec)
+    encoder = Encoder(policy.observation_codec, in_tiles=policy.design == "tuned")
     return policy.behind(encoder, encoder.n_outputs, widths, output_gain, n_more)
 
 

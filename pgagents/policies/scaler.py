@@ -21,8 +21,9 @@ ROUND_OFF = 4e-7  # a few of float32's last digits
 class ObservationScaler(HoldsStatistics):
     """Keeps `rescale` at the mean and spread of the recent `Box` features.
 
-    The numbers of a picture share one mean and spread. With `adapts` off, a picture is divided
-    by its upper bound and all else is left alone.
+    The numbers of a picture share one spread. Each has its own mean, which takes out a still
+    background. With `adapts` off, a picture is divided by its upper bound and all else is left
+    alone.
     """
 
     statistics = "moments"
@@ -85,7 +86,6 @@ class ObservationScaler(HoldsStatistics):
         _, mean, variance = self.moments.numpy().copy()
         for columns in self._pictures:
             variance[columns] = variance[columns].mean() + mean[columns].var()
-            mean[columns] = mean[columns].mean()
         spread = np.sqrt(variance)
         return mean, spread, self._is_box & self._is_idle(mean, spread)
 

@@ -18,6 +18,8 @@ def _from_format_1(contents: Contents) -> None:
     is_new = not state["updates"] and not state["weights"]["scaler.moments"].any()
     untrained = ["actor", "critic"] if is_new else []
     state["normalization"] = {"untrained": untrained, "is_decided": not is_new, "waiting": []}
+    # Or an actor that had learned by itself would count as taught, and all but stand still.
+    state["schedules"] = [0, bool(state["updates"])]
 
     is_on, only_reward, usual = state["actor"]["novelty"]
     pay = np.zeros((0, 3)) if only_reward is None else np.array([[0.0, 0.0, only_reward]])

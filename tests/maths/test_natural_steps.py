@@ -138,6 +138,20 @@ def test_a_layer_too_wide_to_invert_still_climbs():
     assert KL / 4 < batch.divergence() < 2 * KL
 
 
+@pytest.mark.parametrize("had_a_diagonal", [False, True])
+def test_a_wide_layer_behind_a_convolution_gets_its_whole_factor(had_a_diagonal, monkeypatch):
+    front = nn.Unflatten(1, (1, 20, 20)), nn.Conv2d(1, 1, 1), nn.Flatten()
+    module, rule = nn.Sequential(*front, nn.Linear(400, 2)), rule_with(refresh_every=1)
+    if had_a_diagonal:
+        with monkeypatch.context() as patch:
+            patch.setattr("pgagents.learning.natural.WIDEST_WITH_CONVOLUTIONS", 300)
+            Batch(randomize(module), 400).step(rule)
+    batch = Batch(randomize(module), 400)
+    expected = kronecker_direction(batch.factors(), batch.gradient[2:])
+    found = batch.step(rule)[2:]
+    assert_allclose(found / np.linalg.norm(found), expected / np.linalg.norm(expected), atol=2e-4)
+
+
 @pytest.mark.parametrize("zeroed", [["gradient"], ["noise"], ["inputs"], ["gradient", "noise"]])
 def test_zeros_never_make_a_division_fail(zeroed):
     batch = Batch(two_layers())

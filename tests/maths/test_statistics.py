@@ -40,11 +40,11 @@ def test_one_hot_features_are_left_alone_and_constant_ones_become_zero():
     assert_allclose(scaled(space, features, [3, 7])[:2], [[1, 0, 0, -1], [0, 1, 0, 1]], atol=1e-6)
 
 
-def test_a_pictures_numbers_share_one_mean_and_spread():
+def test_a_pictures_numbers_share_one_spread_and_lose_their_background():
     features = np.random.default_rng(0).integers(0, 20, (50, 9)) * np.arange(1, 10)
     space = spaces.Box(0, 255, (3, 3), np.uint8)
     found = scaled(space, features.astype(np.float32), [20, 30], pictures=True)
-    assert_allclose(found, (features - features.mean()) / features.std(), atol=1e-5)
+    assert_allclose(found, (features - features.mean(axis=0)) / features.std(), atol=1e-5)
 
 
 def test_an_agent_scales_by_all_that_it_has_learned_from():
