@@ -10,7 +10,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformObservation, TransformReward
 
 from pgagents import PPO, SAC, ActorCritic, Reinforce, evaluate_policy
-from tests.agents import record_batches
+from tests.agents import actor_weights, record_batches
 from tests.benchmarks.applied import Inventory
 
 AGENTS = [ActorCritic, PPO, Reinforce]
@@ -176,6 +176,15 @@ def test_sac_solves_pendulum_in_any_reward_units(factor, constant):
 
     first_two = solves(0) + solves(1)
     assert first_two == 2 or (first_two == 1 and solves(2))
+
+
+def test_sac_learns_bit_for_bit_the_same_in_other_reward_units():
+    def weights(factor):
+        """Powers of two, which change no rounding."""
+        env = TransformReward(gym.make("Pendulum-v1"), lambda reward: factor * reward)
+        return actor_weights(SAC("MlpPolicy", env, seed=0).learn(total_timesteps=1300)).tolist()
+
+    assert weights(2**-13) == weights(1) == weights(2**20)
 
 
 class NoRepeats(gym.Env):

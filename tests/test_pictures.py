@@ -7,7 +7,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
-from pgagents import BaseAgent, evaluate_policy
+from pgagents import ActorCritic, BaseAgent, evaluate_policy
 from pgagents.networks.pictures import PictureEncoder
 from tests.agents import ALGORITHMS, actor_weights, record_batches
 from tests.toy_envs import AnySpaces, Guess
@@ -78,6 +78,15 @@ def test_it_learns_to_tell_upright_bars_from_flat_ones(make_agent):
         if evaluate_policy(agent.learn(320), env, 100, seed=0)[0] >= 0.95:
             return
     pytest.fail("The task was not learned in 3,840 steps.")
+
+
+@pytest.mark.parametrize(
+    ("policy", "given", "expected"),
+    [("CnnPolicy", None, False), ("CnnPolicy", True, True), ("MlpPolicy", None, True)],
+)
+def test_convolutions_seek_novelty_only_if_asked(policy, given, expected):
+    agent = ActorCritic(policy, AnySpaces(picture(5, 5)), seek_novelty=given)
+    assert agent.seek_novelty is expected
 
 
 def test_it_needs_a_picture():

@@ -21,7 +21,7 @@ class SAC(BaseAgent[SACOptions]):
     def setup(self) -> None:
         options, learner = self.options, self.learner
         self.replay_buffer = ReplayBuffer(options.capacity(self.policy))
-        self.temperature = Temperature(options, self.critic.scale)
+        self.temperature = Temperature(options, self.critic.scale, lambda: learner.age)
         self.n_gradient_steps, self._steps_owed = 0, 0.0
         learner.sampler = ExploringSampler(
             self.policy,

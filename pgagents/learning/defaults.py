@@ -9,6 +9,7 @@ from pgagents.envs import Batch, Collector
 from pgagents.exploration.base import Stage
 from pgagents.learning.natural import NaturalSettings
 from pgagents.networks import Network
+from pgagents.networks.weights import has_kernels
 from pgagents.policies import BasePolicy
 from pgagents.spaces import ActionCodec
 
@@ -50,7 +51,7 @@ CRITIC_SAMPLES = 256
 FEWEST_CRITIC_STEPS, MOST_CRITIC_STEPS, NEW_STEPS_PER_CRITIC_STEP = 4, 64, 32
 REPLAY_SHARE, REPLAY_STEPS = 0.25, 16_384  # it learns from this much of the run so far
 REPLAY_BYTES = 2**25
-COSTLY_NETWORK = 50_000  # weights, when torch has to run them
+COSTLY_NETWORK = 50_000  # weights, if they have convolutions or torch has to run them
 
 # Step sizes
 LEARNING_RATE = 1e-3
@@ -109,11 +110,17 @@ def critic_steps(critic: Network, batch_size: int) -> int:
 
 
 def is_costly(network: Network) -> bool:
-    return not network.is_in_numpy and network.weights.size >= COSTLY_NETWORK
+    is_slow = not network.is_in_numpy or has_kernels(network.weights.parameters)
+    return is_slow and network.weights.size >= COSTLY_NETWORK
 
 
 def probe_size(network: Network) -> int:
     return COSTLY_PROBE_SIZE if is_costly(network) else PROBE_SIZE
+
+
+def seeks_novelty(policy: BasePolicy) -> bool:
+    """Unusual pixels are no sign of progress, and chance finds a reward sooner."""
+    return not has_kernels(policy.actor.parameters())
 
 
 def ent_coef(policy: BasePolicy) -> float:

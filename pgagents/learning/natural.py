@@ -14,7 +14,7 @@ import torch
 from pgagents.arrays import Vector
 from pgagents.learning.rules import Probe, StepRule
 from pgagents.networks import LinearTap, Weights
-from pgagents.networks.weights import library_of
+from pgagents.networks.weights import has_kernels, library_of
 
 WIDEST_FULL_FACTOR = 300  # a wider factor keeps only its diagonal, as inverting costs width³
 # But neighbouring cells of a picture move together, so that a diagonal is a poor guide to them.
@@ -46,7 +46,7 @@ class NaturalRule(StepRule):
         count = state.get("steps", 0)
         is_early = count < settings.refresh_every and count.bit_count() == 1  # steps 1, 2, 4, ...
         if count % settings.refresh_every == 0 or is_early:
-            convolves = any(parameter.ndim > 2 for parameter in weights.parameters)
+            convolves = has_kernels(weights.parameters)
             widest = WIDEST_WITH_CONVOLUTIONS if convolves else WIDEST_FULL_FACTOR
             state = self._with_new_curvature(probe, widest)
         if kept := settings.momentum:

@@ -225,18 +225,21 @@ class TunedOptions(Options):
     normalize_advantage: bool = True
     """Scales advantages by their spread."""
     seek_novelty: bool = None  # type: ignore[assignment]
-    """Heads for unusual observations until a reward depends on the state. On with natural steps."""
+    """Heads for unusual observations until a reward depends on the state.
+
+    On with natural steps, unless the policy has convolutions.
+    """
 
     def check(self) -> None:
         self.normalize_advantage = checks.flag("normalize_advantage", self.normalize_advantage)
         super().check()
-        if self.seek_novelty is None:
-            self.seek_novelty = self.optimizer == "natural"
-        self.seek_novelty = checks.flag("seek_novelty", self.seek_novelty)
+        self.check_if_given(checks.flag, "seek_novelty")
         if self.seek_novelty and (option := self.single_step_option):
             raise ValueError(f"seek_novelty needs batches, which {option} never has.")
 
     def fit_to(self, policy: BasePolicy) -> None:
+        if self.seek_novelty is None:
+            self.seek_novelty = self.optimizer == "natural" and defaults.seeks_novelty(policy)
         if self.ent_coef is None and self.normalize_advantage:
             self.ent_coef = defaults.ent_coef(policy)
         super().fit_to(policy)

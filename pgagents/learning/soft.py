@@ -1,8 +1,8 @@
 """SAC's expectations over the policy's actions, and its temperature."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from math import exp, inf, log, pi, sqrt
+from collections.abc import Callable, Mapping
+from math import exp, inf, log, pi
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from pgagents.spaces.distributions import ILLEGAL_LOGIT, log_softmax
 
 FIRST_TEMPERATURE, LEAST_TEMPERATURE, TEMPERATURE_RATE = 0.02, 1e-8, 0.01
 ENTROPY_SHARE = 0.5  # of the largest, for `Discrete` actions
-ENTROPY_OF_ONE_NUMBER = -0.5
 
 
 class Choices(ABC):
@@ -39,7 +38,7 @@ class Choices(ABC):
         """Of E[Q − α log π] in each state, by the actor's outputs."""
 
     @abstractmethod
-    def usual_entropy(self, is_tuned: bool) -> Array | float: ...
+    def usual_entropy(self, options: SACOptions, age: int) -> Array | float: ...
 
     def metrics(self, values: Array, alpha: float) -> dict[str, float]:
         return {
@@ -66,7 +65,7 @@ class AllActions(Choices):
         gains = values - alpha * self.log_probs
         return np.asarray(self._probabilities * (gains - self.mean(gains)[:, None]))
 
-    def usual_entropy(self, is_tuned: bool) -> Array:
+    def usual_entropy(self, options: SACOptions, age: int) -> Array:
         return np.asarray(ENTROPY_SHARE * np.log(self._is_legal.sum(axis=1)))
 
 
@@ -96,9 +95,8 @@ class DrawnActions(Choices):
             by_means = by_means - pull * np.sqrt((slopes**2).mean()) * unbent
         return np.hstack([by_means, by_log_stds])
 
-    def usual_entropy(self, is_tuned: bool) -> float:
-        count = len(self._half_ranges)
-        return ENTROPY_OF_ONE_NUMBER * sqrt(count) if is_tuned else -count
+    def usual_entropy(self, options: SACOptions, age: int) -> float:
+        return options.box_entropy(age, len(self._half_ranges))
 
 
 class Temperature:
@@ -108,12 +106,12 @@ class Temperature:
     follows the rewards' units.
     """
 
-    def __init__(self, options: SACOptions, scale: ValueScale) -> None:
+    def __init__(self, options: SACOptions, scale: ValueScale, age: Callable[[], int]) -> None:
         self._options, self._scale, self._first = options, scale, options.first_temperature
         usual = FIRST_TEMPERATURE if options.is_tuned else 1.0
         self._log = nn.ParameterList([torch.tensor([log(self._first or usual)])])
         self._weights, self._adam = Weights(self._log), TorchRule(torch.optim.Adam)
-        self._ceiling = inf
+        self._ceiling, self._age = inf, age
 
     @property
     def value(self) -> float:
@@ -133,7 +131,7 @@ class Temperature:
         given = self._options.target_entropy
         if given != "auto":
             return given
-        return np.minimum(choices.usual_entropy(self._options.is_tuned), self._ceiling)
+        return np.minimum(choices.usual_entropy(self._options, self._age()), self._ceiling)
 
     def limit_entropy(self, choices: Choices | None) -> None:
         """A taught policy keeps the entropy that it came with. None lifts the limit."""

@@ -1,6 +1,7 @@
 """`SAC`'s options, and its tuned defaults. docs/sac.md gives the reasons."""
 
 from dataclasses import dataclass
+from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ LATEST_PART, LATEST_SHARE = 0.1, 0.4  # this part of the run fills this share of
 # The noise of an action's numbers adds up. With few, it can last, and long targets can bear it.
 FEW_NUMBERS, NOISE_CORRELATION = 4, 0.5
 LONG_N_STEPS, SHORT_N_STEPS = (8, 3), (3, 2)  # for the latest steps, and for the older ones
+# A policy can put its noise on the numbers that matter least, so each number more can bear more.
+FIRST_ENTROPY, ENTROPY_FOR_EACH_NUMBER, ENTROPY_HALF_LIFE = -1.5, 0.7, 60_000
+LAST_ENTROPY = -0.5  # times the root of their count
 # With many, the critics' errors drive the means to the bounds before the data can correct them.
 MANY_NUMBERS, PULL, PULL_HALF_LIFE = 7, 1.0, 60_000
 SOFT_KL, SOFT_KL_HALF_LIFE, LEAST_KL, TWIN_KL = 0.005, 30_000, 0.001, 0.01
@@ -169,6 +173,15 @@ class SACOptions(Options):
         usual = LONG_N_STEPS if actions.is_mean.sum() <= FEW_NUMBERS else SHORT_N_STEPS
         lengths = np.where(positions >= buffer.total - window, *usual)
         return positions, np.full_like(lengths, self.n_steps) if self.n_steps else lengths
+
+    def box_entropy(self, num_timesteps: int, n_numbers: int) -> float:
+        """The usual target for actions of so many numbers."""
+        if not self.is_tuned:
+            return -n_numbers
+        first = FIRST_ENTROPY + ENTROPY_FOR_EACH_NUMBER * n_numbers
+        last = LAST_ENTROPY * sqrt(n_numbers)
+        share = (n_numbers <= FEW_NUMBERS) / (1 + (num_timesteps / ENTROPY_HALF_LIFE) ** 2)
+        return last + share * (first - last)
 
     def pull(self, num_timesteps: int, actions: ActionCodec) -> float:
         is_pulled = self.is_tuned and actions.is_mean.sum() >= MANY_NUMBERS

@@ -1,5 +1,6 @@
 """A module's trainable parameters, seen as one flat vector."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,11 @@ class Weights:
         if self._device and isinstance(value, np.ndarray | torch.Tensor):
             return torch.as_tensor(value).detach().to(self._device, torch.float32)
         return to_array(value) if isinstance(value, torch.Tensor) else value
+
+
+def has_kernels(parameters: Iterable[torch.Tensor]) -> bool:
+    """Whether any of them is a convolution's."""
+    return any(parameter.ndim > 2 for parameter in parameters)
 
 
 def accelerator(tensors: list[Any]) -> torch.device | None:

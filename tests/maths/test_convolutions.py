@@ -91,7 +91,9 @@ def test_an_edited_encoder_is_followed(shape, monkeypatch):
     np.testing.assert_allclose(learner.actor.network.run(rows), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize(("shape", "is_costly"), [((4, 48, 48), True), ((4, 10, 10), False)])
+@pytest.mark.parametrize(
+    ("shape", "is_costly"), [((4, 48, 48), True), ((7, 7, 3), True), ((4, 4), False)]
+)
 def test_only_a_costly_critic_reuses_its_values_from_before_the_fit(shape, is_costly):
     learner, rng = Learner("CnnPolicy", Box(0, 255, shape, np.uint8), Discrete(3)), default_rng(0)
     pictures, critic = rng.integers(256, size=(41, *shape), dtype=np.uint8), learner.critic

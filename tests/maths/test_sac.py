@@ -9,6 +9,7 @@ from torch import nn
 
 from pgagents import SAC
 from pgagents.learning.soft import AllActions
+from pgagents.learning.soft_options import SACOptions
 from pgagents.spaces.distributions import ILLEGAL_LOGIT
 from tests.maths.toy_envs import Bandit, Drift, Script
 from tests.toy_envs import AnySpaces
@@ -39,6 +40,14 @@ def test_a_learned_temperature_meets_its_target():
     agent = SAC("MlpPolicy", Bandit(spaces.Discrete(3)), **options).learn(7000)
     probabilities = agent.action_probabilities(0)
     assert -probabilities.dot(np.log(probabilities)) == pytest.approx(0.8, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "age", "n_numbers", "expected"),
+    [({}, 0, 1, -0.8), ({}, 60_000, 4, 0.15), ({}, 0, 9, -1.5), ({"learning_rate": 1}, 0, 3, -3)],
+)
+def test_the_usual_target_entropy(options, age, n_numbers, expected):
+    assert SACOptions.read(options).box_entropy(age, n_numbers) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("terminated", "expected"), [(True, [1.5, 1]), (False, [2, 2])])

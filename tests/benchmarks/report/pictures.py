@@ -38,7 +38,10 @@ def tables(results: list[dict]) -> str:
     if own := runs("Pong-score")[0]:
         seconds = [_seconds_to(plan.PONG_GOAL, row) for row in own]
         what, is_met = f"Pong, seconds to +{plan.PONG_GOAL}", median(seconds) <= plan.PONG_SECONDS
-        rows.append(_row(what, _each(seconds), f"{plan.PONG_SECONDS:,}", is_met, own))
+        steps = _each(row["steps"] / 1000 for row in own)
+        rates = _each(row["steps"] / row["cpu"] for row in own)
+        text = f"{_each(seconds)}, in {steps} thousand steps, at {rates} a second"
+        rows.append(_row(what, text, f"{plan.PONG_SECONDS:,}", is_met, own))
     for task in plan.GRIDS:
         if all(both := runs(task)):
             scores = [row["score"] for row in both[1]]

@@ -23,8 +23,9 @@ ZOO_ATARI = {"n_steps": 128, "n_epochs": 4, "batch_size": 256, "learning_rate": 
 ZOO_ATARI |= {"clip_range": 0.1, "ent_coef": 0.01}
 ZOO_MINIGRID = {"n_steps": 128, "n_epochs": 10, "batch_size": 64, "learning_rate": 2.5e-4}
 GRIDS = {"MinAtar-Breakout": (breakout, ZOO_ATARI), "DoorKey-6x6": (door_key, ZOO_MINIGRID)}
-PEER_SECONDS, GRID_EPISODES = 300, 50
-RATE_STEPS, PONG_SECONDS, PONG_EPISODES, PONG_GOAL = 5120, 3600, 10, 15
+PEER_SECONDS, GRID_EPISODES, FIRST_GRID_CHECK = 300, 50, 10_000
+RATE_STEPS, PONG_SECONDS, PONG_EPISODES, PONG_GOAL = 10_240, 3600, 10, 15
+PONG_SCREEN = 12  # a check takes half a minute, so none is made while training returns are below
 WORKER_STEPS = 4000
 
 
@@ -69,13 +70,13 @@ def score(make, predict, episodes: int) -> float:
 
 
 def pong_rate(entry: Entry) -> dict:
-    """After the first steps, in which pgagents' batches are smaller."""
+    """Once pgagents' batches have their full size. `pong_score` has the rate of a whole run."""
     if entry.contender == "sb3-ppo":
         env = make_vec_env(pong, N_ENVS)
         agent = PPO("CnnPolicy", env, seed=entry.seed, device="cpu", **ZOO_ATARI)
     else:
         agent = ActorCritic("CnnPolicy", pong, n_envs=N_ENVS, seed=entry.seed)
-    agent.learn(total_timesteps=1024 if entry.contender == "sb3-ppo" else 10_000)
+    agent.learn(total_timesteps=1024 if entry.contender == "sb3-ppo" else 30_000)
     clock = Clock()
     agent.learn(total_timesteps=RATE_STEPS, reset_num_timesteps=False)
     return {"rate": RATE_STEPS / clock.cpu}
@@ -83,7 +84,13 @@ def pong_rate(entry: Entry) -> dict:
 
 def pong_score(entry: Entry) -> dict:
     clock, agent = Clock(), ActorCritic("CnnPolicy", pong, n_envs=N_ENVS, seed=entry.seed)
-    return _curve(agent, clock, pong, PONG_EPISODES, PONG_SECONDS, PONG_GOAL, first=100_000)
+    rows = []
+    while clock.cpu < PONG_SECONDS and not (rows and rows[-1][2] >= PONG_GOAL):
+        agent.learn(total_timesteps=next_check(agent.num_timesteps) - agent.num_timesteps)
+        latest = [episode.reward for episode in agent.history[-PONG_EPISODES:]]
+        if sum(latest) >= PONG_SCREEN * PONG_EPISODES or clock.cpu >= PONG_SECONDS:
+            rows.append(_check(agent, clock, pong, PONG_EPISODES))
+    return _summary(rows)
 
 
 def peer_on_grid(entry: Entry) -> dict:
@@ -99,22 +106,25 @@ def peer_on_grid(entry: Entry) -> dict:
 
 
 def ours_on_grid(entry: Entry) -> dict:
-    """For half of the peer's time."""
+    """For a third of the peer's time."""
     make, clock = GRIDS[entry.task][0], Clock()
     agent = ActorCritic("CnnPolicy", make, n_envs=N_ENVS, seed=entry.seed)
-    return _curve(agent, clock, make, GRID_EPISODES, PEER_SECONDS / 2, first=20_000)
-
-
-def _curve(agent, clock, make, episodes, seconds, goal=float("inf"), *, first) -> dict:
-    """Rows of CPU seconds, steps and the score."""
     rows = []
-    while clock.cpu < seconds and not (rows and rows[-1][2] >= goal):
-        due = next_check(max(first, agent.num_timesteps))
+    while clock.cpu < PEER_SECONDS / 3:
+        due = next_check(max(FIRST_GRID_CHECK, agent.num_timesteps))
         agent.learn(total_timesteps=due - agent.num_timesteps)
-        cpu = clock.cpu
-        with clock.stopped():
-            rows.append([cpu, agent.num_timesteps, score(make, agent.predict, episodes)])
-    return {"curve": rows, "steps": rows[-1][1], "score": rows[-1][2]}
+        rows.append(_check(agent, clock, make, GRID_EPISODES))
+    return _summary(rows)
+
+
+def _check(agent, clock: Clock, make, episodes: int) -> list[float]:
+    cpu = clock.cpu
+    with clock.stopped():
+        return [cpu, agent.num_timesteps, score(make, agent.predict, episodes)]
+
+
+def _summary(rows: list[list[float]]) -> dict:
+    return {"curve": rows} | dict(zip(("cpu", "steps", "score"), rows[-1], strict=True))
 
 
 def workers(entry: Entry) -> dict:
