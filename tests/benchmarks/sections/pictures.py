@@ -106,11 +106,11 @@ def peer_on_grid(entry: Entry) -> dict:
 
 
 def ours_on_grid(entry: Entry) -> dict:
-    """For a third of the peer's time."""
+    """For a fifth of the peer's time, and up to the next check."""
     make, clock = GRIDS[entry.task][0], Clock()
     agent = ActorCritic("CnnPolicy", make, n_envs=N_ENVS, seed=entry.seed)
     rows = []
-    while clock.cpu < PEER_SECONDS / 3:
+    while clock.cpu < PEER_SECONDS / 5:
         due = next_check(max(FIRST_GRID_CHECK, agent.num_timesteps))
         agent.learn(total_timesteps=due - agent.num_timesteps)
         rows.append(_check(agent, clock, make, GRID_EPISODES))
