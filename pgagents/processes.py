@@ -83,6 +83,9 @@ class EnvHost:
 def _serve(parent: int, pipe: Connection) -> None:
     """Answers each message with what its envs' hosts return, or with the first exception."""
     _prepare(parent)
+    if os.name == "posix":  # an env's own processes must not hold the pipe open when this one dies
+        os.set_inheritable(pipe.fileno(), False)
+        os.register_at_fork(after_in_child=pipe.close)
     # Or a worker that wakes takes the parent's core before the others have been told to step.
     with suppress(AttributeError, OSError):  # Linux only
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -92,13 +95,13 @@ def _serve(parent: int, pipe: Connection) -> None:
         while True:
             try:
                 answers = {env: getattr(hosts[env], x)(data) for env, (x, data) in requests.items()}
-            except Exception as error:
+            except BaseException as error:  # an env may call `sys.exit`
                 answers = dict.fromkeys(requests, _portable(error))
             pipe.send_bytes(cloudpickle.dumps(answers))
             requests = pipe.recv()
 
 
-def _portable(error: Exception) -> Exception:
+def _portable(error: BaseException) -> BaseException:
     note = "In a worker process:\n" + "".join(traceback.format_exception(error))
     try:
         cloudpickle.loads(cloudpickle.dumps(error))

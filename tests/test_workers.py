@@ -1,5 +1,7 @@
 """`n_workers=`: the same run as in one process, and a clean end whatever happens to a worker."""
 
+import gc
+import os
 import signal
 import subprocess
 import sys
@@ -21,6 +23,7 @@ INTERRUPTED_WHILE_STUCK = (
     "import signal; signal.signal(signal.SIGALRM, signal.default_int_handler); "
     "agent.env.set_attr('fault', 'hang'); signal.alarm(1); agent.learn(1)"
 )
+EXIT_HANDLERS_REORDERED = "import multiprocessing; multiprocessing.get_logger()"
 WORKERS = {"n_envs": 3, "n_workers": 2}
 
 
@@ -114,6 +117,32 @@ def test_ctrl_c_in_the_middle_of_a_message_loses_no_worker(monkeypatch):
     agent.close()
 
 
+def test_an_env_may_exit_and_its_error_keeps_no_worker_alive():
+    agent = ActorCritic("MlpPolicy", Fragile, n_workers=2)
+    pids = agent.env.call("pid")
+    agent.env.set_attr("leave", sys.exit)
+    with pytest.raises(SystemExit, match="no licence"):
+        agent.env.call("leave", "no licence")
+    assert agent.env.call("pid") == pids
+    del agent
+    gc.collect()
+    assert not any(map(is_running, pids))
+
+
+def test_a_process_that_an_env_starts_does_not_hide_its_workers_death():
+    agent = ActorCritic("MlpPolicy", Fragile, n_workers=2)
+    pids = agent.env.call("pid")
+    agent.env.set_attr("spawn", os.spawnlp)
+    helpers = agent.env.call("spawn", os.P_NOWAIT, "sleep", "sleep", "60")
+    os.kill(pids[0], signal.SIGKILL)
+    with pytest.raises(RemoteEnvError, match="has died"):
+        agent.env.set_attr("ballast", bytes(2**22))
+    assert is_running(helpers[0])
+    os.kill(helpers[0], signal.SIGKILL)
+    agent.close()
+    assert not is_running(helpers[1])
+
+
 def test_an_env_that_takes_much_memory_keeps_its_worker():
     agent = ActorCritic("MlpPolicy", Fragile, n_workers=2)
     pids = agent.env.call("pid")
@@ -132,7 +161,9 @@ def test_a_function_may_count_its_calls_and_use_an_id_that_was_registered_here()
     agent.close()
 
 
-@pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), 9)", INTERRUPTED_WHILE_STUCK])
+@pytest.mark.parametrize(
+    "ending", ["pass", "os.kill(os.getpid(), 9)", INTERRUPTED_WHILE_STUCK, EXIT_HANDLERS_REORDERED]
+)
 def test_workers_end_with_their_parent(ending):
     script = (
         "import os; from pgagents import PPO; from tests.toy_envs import Fragile\n"

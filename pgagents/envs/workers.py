@@ -5,12 +5,12 @@ function that makes an env may count its calls in its closure, but each worker h
 any imported module.
 """
 
-import atexit
 import signal
 import time
-import weakref
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
+from multiprocessing.util import Finalize
 from typing import Any
 
 import cloudpickle
@@ -39,8 +39,8 @@ class WorkerVectorEnv(RemoteVectorEnv):
         self.specimens = [specimen]
         """A closed env like those in the workers, for as long as nobody has changed them."""
         self._pool = pool = _Pool(n_workers, max(timeout, START_SECONDS))
-        self._kill = weakref.finalize(self, pool.kill)
-        atexit.register(self._kill)  # before multiprocessing's own handler waits for them
+        # Unlike `weakref.finalize`, it runs before multiprocessing waits for them at exit.
+        self._kill = Finalize(self, pool.kill, exitpriority=0)
         members = [_WorkerEnv(pool, index) for index in range(len(makers))]
         try:
             super().__init__(members, makers, observation_mode=spaces)
@@ -63,7 +63,7 @@ class WorkerVectorEnv(RemoteVectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         try:
-            if self._kill.alive:
+            if self._kill.still_active():
                 self._pool.timeout = min(self._pool.timeout, CLOSE_SECONDS)
                 for env in self.envs:
                     env.send("call", "close")
@@ -97,8 +97,8 @@ class _Pool:
                 f"The worker process of env {env} {worker.fate}. The agent is intact: save "
                 "it, or go on in new workers with set_env."
             )
-        if isinstance(answer := worker.answers[env], Exception):
-            raise answer
+        if isinstance(answer := worker.answers[env], BaseException):
+            raise copy(answer)  # a traceback that is kept here would keep the workers alive
         return answer
 
     def _flush(self) -> None:
@@ -120,7 +120,7 @@ class _Worker:
     def __init__(self) -> None:
         self._process, self._pipe = start_server()
         self._is_busy = True  # until it says that it has started
-        self.answers: dict[int, bytes | Exception] = {}
+        self.answers: dict[int, bytes | BaseException] = {}
         self.fate = ""
 
     def send(self, requests: Requests) -> None:
@@ -134,7 +134,7 @@ class _Worker:
         while self._is_busy and not self.fate:
             if self._pipe.poll(min(1.0, timeout)):
                 self._receive()
-            elif not self._process.is_alive():  # a child of the env still holds the pipe open
+            elif not self._process.is_alive():  # while another process holds its end of the pipe
                 self._note_death()
             elif time.monotonic() >= deadline:
                 self.end(f"has not answered in {timeout:g} s (worker_timeout)")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
+from operator import attrgetter
 
 from torch import Tensor, nn
 
@@ -10,6 +11,8 @@ from pgagents.networks import hooks
 from pgagents.networks.numpy_backend import NumpyBackend, UnknownLayerError
 from pgagents.networks.torch_backend import TorchBackend
 from pgagents.networks.weights import Weights
+
+_GEOMETRY = attrgetter("stride", "padding", "dilation", "padding_mode")
 
 
 class Network:
@@ -42,6 +45,7 @@ class Network:
         tables += [t for x in layers for t in (x._modules, x._parameters, x._buffers) if t]  # type: ignore[misc]
         self._members = [table.values() for table in tables]
         self._watch = hooks.Watch(layers)
+        self._convolutions = [layer for layer in layers if isinstance(layer, nn.Conv2d)]
         self._tensors = [*module.parameters(), *module.buffers()]
         self._kept_alive = [*chain(*self._members), *(t.detach() for t in self._tensors)]
         self._fingerprint = self._take_fingerprint()
@@ -58,9 +62,11 @@ class Network:
         self.is_in_numpy = isinstance(backend, NumpyBackend) and not backend.convolves_in_torch
         self.run, self.record = backend.run, backend.record
 
-    def _take_fingerprint(self) -> tuple[list[int], list[int], bool]:
+    def _take_fingerprint(self) -> tuple[object, ...]:
         members = list(map(id, chain.from_iterable(self._members)))
-        return members, list(map(Tensor.data_ptr, self._tensors)), self._watch.changes_outputs()
+        places = list(map(Tensor.data_ptr, self._tensors))
+        geometries = list(map(_GEOMETRY, self._convolutions))
+        return members, places, geometries, self._watch.changes_outputs()
 
     def _take_training_fingerprint(self) -> tuple[list[bool], bool]:
         return [tensor.requires_grad for tensor in self._tensors], self._watch.changes_gradients()

@@ -82,10 +82,15 @@ def test_other_step_rules_keep_the_layers_of_the_first_release(monkeypatch):
     assert shapes == [(16, 4, 7, 7), (32, 16, 3, 3), (32, 32, 3, 3), (128, 1152), (3, 128)]
 
 
+@pytest.mark.parametrize("edit", ["activation", "geometry"])
 @pytest.mark.parametrize("shape", [(10, 10), (20, 20)])
-def test_an_edited_encoder_is_followed(shape, monkeypatch):
+def test_an_edited_encoder_is_followed(shape, edit, monkeypatch):
     learner, rows, _ = prepared(shape, monkeypatch)
-    learner.policy.actor[1][0].parts[0].convolutions[1] = nn.Tanh()
+    stack, rows = learner.policy.actor[1][0].parts[0].convolutions, rows[:2]
+    if edit == "activation":
+        stack[1] = nn.Tanh()
+    else:
+        stack[0].dilation = stack[0].padding = (2, 2)
     learner.actor.network.refresh()
     expected = learner.policy(torch.tensor(rows).float()).detach()
     np.testing.assert_allclose(learner.actor.network.run(rows), expected, atol=1e-6)
