@@ -32,7 +32,7 @@ FEW_NUMBERS, NOISE_CORRELATION = 4, 0.5
 LONG_N_STEPS, SHORT_N_STEPS = (8, 3), (3, 2)  # for the latest steps, and for the older ones
 # A policy can put its noise on the numbers that matter least, so each number more can bear more.
 FIRST_ENTROPY, ENTROPY_FOR_EACH_NUMBER, ENTROPY_HALF_LIFE = -1.5, 0.7, 60_000
-LAST_ENTROPY = -0.5  # times the root of their count, or with many their count
+LAST_ENTROPY = -0.5  # times the root of their count
 # With many, the critics' errors drive the means to the bounds before the data can correct them.
 MANY_NUMBERS, PULL, PULL_HALF_LIFE = 7, 1.0, 60_000
 SOFT_KL, SOFT_KL_HALF_LIFE, LEAST_KL, TWIN_KL = 0.005, 30_000, 0.001, 0.01
@@ -178,8 +178,6 @@ class SACOptions(Options):
         """The usual target for actions of so many numbers."""
         if not self.is_tuned:
             return -n_numbers
-        if n_numbers >= MANY_NUMBERS:
-            return LAST_ENTROPY * n_numbers
         first = FIRST_ENTROPY + ENTROPY_FOR_EACH_NUMBER * n_numbers
         last = LAST_ENTROPY * sqrt(n_numbers)
         share = (n_numbers <= FEW_NUMBERS) / (1 + (num_timesteps / ENTROPY_HALF_LIFE) ** 2)

@@ -44,13 +44,7 @@ def test_a_learned_temperature_meets_its_target():
 
 @pytest.mark.parametrize(
     ("options", "age", "n_numbers", "expected"),
-    [
-        ({}, 0, 1, -0.8),
-        ({}, 60_000, 4, 0.15),
-        ({}, 0, 9, -4.5),
-        ({}, 0, 6, -0.5 * 6**0.5),
-        ({"learning_rate": 1}, 0, 3, -3),
-    ],
+    [({}, 0, 1, -0.8), ({}, 60_000, 4, 0.15), ({}, 0, 9, -1.5), ({"learning_rate": 1}, 0, 3, -3)],
 )
 def test_the_usual_target_entropy(options, age, n_numbers, expected):
     assert SACOptions.read(options).box_entropy(age, n_numbers) == pytest.approx(expected)
